@@ -316,7 +316,7 @@ static int add_each(struct export_job *job,
                     int (*add)(struct export_job *, const struct entry *, struct error *),
                     struct error *err)
 {
-    struct lineage_source source = lineage_store_source(job->broker);
+    struct lineage_source source = {.content = job->broker->store, .trust = job->broker->trust};
     for (size_t rank = 0; rank < job->lineage.count; rank++) {
         OWNED_ENTRY entry = {0};
         if (lineage_read(&source, &job->lineage, lineage_at(&job->lineage, rank), &entry, err) < 0)
@@ -438,7 +438,7 @@ int export_bundle(const struct broker *broker, const struct export_request *requ
     OWNED_BUFFER growth = {0};
     bool proves = request->checkpoint || request->since;
     const struct entry *head = &result->entry;
-    struct lineage_source source = lineage_store_source(broker);
+    struct lineage_source source = {.content = broker->store, .trust = broker->trust};
     broker_phase(broker, "exporting");
     if (ref_resolve(broker, request->ref, &result->entry, err) < 0 ||
         missing_content_check_files(broker, head, NULL, err) < 0 ||

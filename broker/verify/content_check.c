@@ -80,9 +80,12 @@ static int check_tree(struct content_check *content_check, const char *name,
 static int note_pruned(struct content_check *content_check, struct error *err)
 {
     const struct lineage_source *source = content_check->source;
-    int pruned = content_check->step->pruned
-                     ? 1
-                     : source->is_pruned(source->context, content_check->entry, err);
+    const struct entry *entry = content_check->entry;
+    if (content_check->step->pruned)
+        return 0;
+    int pruned = source->bundle
+                     ? pack_use(&source->bundle->pack, PACK_PRUNED, entry->self.id) != NULL
+                     : trust_is_pruned(source->trust, entry, err);
     content_check->step->pruned = pruned > 0;
     return pruned < 0 ? -1 : 0;
 }
@@ -100,9 +103,13 @@ static bool is_omitted(const struct content_check *content_check, const struct d
                        enum entry_part part)
 {
     const struct lineage_source *source = content_check->source;
-    return source->omits(source->context, content_check->entry, content, part) ||
-           (content_check->folder && source->omits(source->context, content_check->entry,
-                                                   &content_check->folder->digest, part));
+    /* A bundle may omit any optional part. Its manifest signs the list of members, and so also
+     * vouches for what is absent. */
+    if (source->bundle)
+        return PART(part) & (source->bundle->pack.format == 1 ? PART(PART_STATES) : OPTIONAL_PARTS);
+    return trust_omits(source->trust, content_check->entry, content) ||
+           (content_check->folder &&
+            trust_omits(source->trust, content_check->entry, &content_check->folder->digest));
 }
 
 /* Handles a failure to read content. If the content is missing because it was pruned or omitted,

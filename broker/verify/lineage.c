@@ -56,7 +56,8 @@ const struct lineage_step *lineage_find(const struct lineage *lineage,
 static int read_linked(const struct lineage_source *source, const struct entry_link *link,
                        struct entry *entry, struct error *err)
 {
-    if (source->read(source->context, link, entry, err) < 0)
+    if ((source->bundle ? bundle_read(source->bundle, link, entry, err)
+                        : trust_read(source->trust, &link->digest, entry, NULL, err)) < 0)
         return -1;
     if (strcmp(entry->self.id, link->id) != 0)
         return error_set(err, ERROR_DAMAGED, "its digest is that of %s", entry->self.id);
@@ -166,30 +167,4 @@ int lineage_trace(const struct lineage_source *source, const struct entry_link *
                       sizeof(struct lineage_frame));
     }
     return buffer_check(&stack, err) < 0 ? -1 : buffer_check(&lineage->by_rank, err);
-}
-
-static int read_from_store(void *trust, const struct entry_link *link, struct entry *entry,
-                           struct error *err)
-{
-    return trust_read(trust, &link->digest, entry, NULL, err);
-}
-
-static bool store_omits(void *trust, const struct entry *entry, const struct digest *content,
-                        enum entry_part part)
-{
-    return trust_omits(trust, entry, content);
-}
-
-static int store_pruned(void *trust, const struct entry *entry, struct error *err)
-{
-    return trust_is_pruned(trust, entry, err);
-}
-
-struct lineage_source lineage_store_source(const struct broker *broker)
-{
-    return (struct lineage_source){.content = broker->store,
-                                   .read = read_from_store,
-                                   .omits = store_omits,
-                                   .is_pruned = store_pruned,
-                                   .context = broker->trust};
 }

@@ -4,26 +4,18 @@
  * takes no recursion, and about 400 bytes of memory for each step. */
 #pragma once
 
+#include "artifacts/pack/bundle.h"
 #include "artifacts/receipt/entry_content.h"
 #include "broker/core/broker.h"
 #include "broker/core/exit_status.h"
 
-/* A source is where a lineage's entries and content are read from, which is a store or a bundle. */
+/* A source is where a lineage's entries and content are read from. It is either a store, whose
+ * entries `trust` checks, or a bundle. */
 struct lineage_source {
     struct store *content;
-    /* Fills a zeroed entry, if a trusted key signed it. */
-    int (*read)(void *context, const struct entry_link *link, struct entry *entry,
-                struct error *err);
-    /* Tells whether the content, which belongs to that part of the entry, was left out of a
-     * bundle. */
-    bool (*omits)(void *context, const struct entry *entry, const struct digest *content,
-                  enum entry_part part);
-    /* Returns 1 if the entry was pruned, or 0. */
-    int (*is_pruned)(void *context, const struct entry *entry, struct error *err);
-    /* Checks the entry's place in its log, if `read` does not. This function may be NULL. */
-    int (*check_place)(void *place_context, const struct entry *entry, struct error *err);
-    void *context;
-    void *place_context;
+    struct trust *trust;         /* NULL for a bundle */
+    struct bundle *bundle;       /* NULL for a store */
+    struct log_check *log_check; /* checks each entry's place in a store's log, or is NULL */
 };
 
 struct lineage_step {
@@ -82,6 +74,3 @@ const struct lineage_step *lineage_edge(const struct lineage *lineage,
                                         const struct lineage_step *step, size_t edge);
 const struct lineage_step *lineage_find(const struct lineage *lineage,
                                         const struct entry_link *link);
-
-/* Returns a source that reads the broker's store, and does not check entries against the log. */
-struct lineage_source lineage_store_source(const struct broker *broker);

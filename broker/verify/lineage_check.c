@@ -8,6 +8,7 @@
 #include "broker/channel/ref.h"
 #include "broker/grants/private_variables.h"
 #include "broker/verify/content_check.h"
+#include "broker/verify/log_check.h"
 
 static int check_home_and_root(const struct lineage_step *parent, const struct entry *entry,
                                struct error *err)
@@ -157,7 +158,7 @@ static int check_step(struct content_check *content_check, struct lineage_step *
     if (verification_add(content_check->result, &entry, err) < 0)
         return -1;
     bool is_head = step->rank == lineage->count - 1;
-    if ((source->check_place && source->check_place(source->place_context, &entry, err) < 0) ||
+    if ((source->log_check && log_check_entry(source->log_check, &entry, err) < 0) ||
         check_parent(lineage, &entry, err) < 0 || check_image(lineage, step, &entry, err) < 0 ||
         content_check_entry(content_check, &entry, step, err) < 0 ||
         (entry.kind == ENTRY_RUN &&

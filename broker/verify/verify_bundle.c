@@ -1,26 +1,6 @@
 /* Verifies a bundle file, which needs no store. */
 #include "broker/verify/lineage_check.h"
 
-static int read_entry(void *bundle, const struct entry_link *link, struct entry *entry,
-                      struct error *err)
-{
-    return bundle_read(bundle, link, entry, err);
-}
-
-/* A bundle may omit any optional part. Its manifest signs the list of members, and so also vouches
- * for what is absent. */
-static bool omits(void *bundle, const struct entry *entry, const struct digest *content,
-                  enum entry_part part)
-{
-    bool is_format_1 = ((struct bundle *)bundle)->pack.format == 1;
-    return PART(part) & (is_format_1 ? PART(PART_STATES) : OPTIONAL_PARTS);
-}
-
-static int is_pruned(void *bundle, const struct entry *entry, struct error *err)
-{
-    return pack_use(&((struct bundle *)bundle)->pack, PACK_PRUNED, entry->self.id) != NULL;
-}
-
 static int check_growth(const struct bundle *bundle, const char *path, struct log_growth *growth,
                         struct error *err)
 {
@@ -40,11 +20,7 @@ int verify_bundle(const struct broker *broker, const char *path, const struct ke
     if (bundle_open(bundle, path, trusted, distrusted, err) < 0)
         return -1;
     store_set_progress(bundle->content, broker->progress.tick, broker->progress.context);
-    struct lineage_source source = {.content = bundle->content,
-                                    .read = read_entry,
-                                    .omits = omits,
-                                    .is_pruned = is_pruned,
-                                    .context = bundle};
+    struct lineage_source source = {.content = bundle->content, .bundle = bundle};
     if (bundle_read(bundle, &bundle->head, &result->entry, err) < 0)
         return error_wrap(err, "%s", bundle->head.id);
     if ((request->checkpoint &&

@@ -19,11 +19,6 @@
 #include "broker/verify/lineage_check.h"
 #include "broker/verify/log_check.h"
 
-static int check_place(void *log_check, const struct entry *entry, struct error *err)
-{
-    return log_check_entry(log_check, entry, err);
-}
-
 static int check_record(struct log_check *log_check, const struct digest *digest, struct error *err)
 {
     OWNED_ENTRY entry = {0};
@@ -74,9 +69,8 @@ static int check_lineage(struct log_check *log_check, const struct verify_reques
                          struct verification *result, struct error *err)
 {
     const struct broker *broker = log_check->broker;
-    struct lineage_source source = lineage_store_source(broker);
-    source.check_place = check_place;
-    source.place_context = log_check;
+    struct lineage_source source = {
+        .content = broker->store, .trust = broker->trust, .log_check = log_check};
     bool holds = missing_content_check_files(broker, &result->entry, NULL, err) == 0 &&
                  lineage_check_entries(&source, request, result, err) == 0;
     /* For verification, a state that was pruned or omitted counts as a failed check. */
