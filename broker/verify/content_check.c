@@ -66,8 +66,8 @@ static int check_file(void *content_check, const struct tree_entry *file, struct
                : 0;
 }
 
-static int check_tree(struct content_check *content_check, const char *name,
-                      const struct digest *root, struct error *err)
+int content_check_tree(struct content_check *content_check, const char *name,
+                       const struct digest *root, struct error *err)
 {
     struct tree_walk walk = {.store = content_check->source->content,
                              .seen = &content_check->folders,
@@ -158,7 +158,7 @@ static int check_partial_tree(struct content_check *content_check, const char *n
                               const struct digest *root, struct error *err)
 {
     OWNED(digest_set_free) struct digest_set seen = {0};
-    if (check_tree(content_check, name, root, err) == 0)
+    if (content_check_tree(content_check, name, root, err) == 0)
         return 0;
     if (!content_was_missing(err))
         return -1;
@@ -173,7 +173,6 @@ static int check_partial_tree(struct content_check *content_check, const char *n
 
 struct change_comparison {
     struct content_check *content_check;
-    const struct entry *entry;
     size_t files; /* written so far */
     struct hasher listing;
     struct buffer last;
@@ -198,15 +197,15 @@ static bool is_subject(const json_t *subject, const struct change *change)
 static int compare_change(void *context, const struct change *change, struct error *err)
 {
     struct change_comparison *job = context;
-    const struct tree_entry *file = change->entry;
+    const struct entry *entry = job->content_check->entry;
     if (artifact_visit_members(change, &job->last, artifact_hash_member, &job->listing, err) < 0)
         return -1;
     if (!diff_writes_file(change))
         return 0;
-    const json_t *subject = json_array_get(job->entry->files, job->files++);
-    if (subject ? !is_subject(subject, change) : job->entry->files_complete)
+    const json_t *subject = json_array_get(entry->files, job->files++);
+    if (subject ? !is_subject(subject, change) : entry->files_complete)
         return wrong_subjects(err);
-    if (check_file_if_kept(job->content_check, file, err) < 0)
+    if (check_file_if_kept(job->content_check, change->entry, err) < 0)
         return error_wrap(err, "/outbox/%s", change->path);
     return 0;
 }
@@ -230,7 +229,7 @@ static int check_artifact(struct content_check *content_check, const struct entr
 static int compare(struct content_check *content_check, const struct entry *entry,
                    struct error *err)
 {
-    struct change_comparison job = {.content_check = content_check, .entry = entry};
+    struct change_comparison job = {.content_check = content_check};
     hasher_start(&job.listing);
     int result = diff_states(content_check->source->content, &entry->parent_state, &entry->state,
                              compare_change, &job, err);
@@ -335,7 +334,7 @@ static int check_content(void *context, const struct entry_content *content, str
     case ROLE_PARENT_STATE: /* checked with the parent, if there is one */
         return entry_link_is_set(&content_check->entry->parent)
                    ? 0
-                   : check_tree(content_check, content->name, &content->digest, err);
+                   : content_check_tree(content_check, content->name, &content->digest, err);
     case ROLE_STATE:
         return compare_once(content_check, content_check->entry, err);
     case ROLE_ATTACHMENT:
@@ -377,10 +376,4 @@ int content_check_entry(struct content_check *content_check, const struct entry 
         check_partial_tree(content_check, "/outbox", &entry->state, err) < 0)
         return -1;
     return entry->kind == ENTRY_RUN ? check_input_sizes(content_check, entry, err) : 0;
-}
-
-int content_check_whole_state(struct content_check *content_check, const struct entry *entry,
-                              struct error *err)
-{
-    return check_tree(content_check, "/outbox", &entry->state, err);
 }

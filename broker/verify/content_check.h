@@ -37,7 +37,7 @@ void content_check_free(struct content_check *content_check);
 /* Checks one entry's content, and notes in `step` whether any was pruned or omitted. */
 int content_check_entry(struct content_check *content_check, const struct entry *entry,
                         struct lineage_step *step, struct error *err);
-/* Fails unless every file of the entry's state is present, even if the entry was pruned or
- * imported. */
-int content_check_whole_state(struct content_check *content_check, const struct entry *entry,
-                              struct error *err);
+/* Checks a stored tree, and fails unless every file of it is present, even if its entry was pruned
+ * or imported. `name` is the tree's path in messages. */
+int content_check_tree(struct content_check *content_check, const char *name,
+                       const struct digest *root, struct error *err);

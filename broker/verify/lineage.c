@@ -82,15 +82,13 @@ static ssize_t add_step(struct lineage *lineage, const struct entry_link *link, 
                         struct error *err)
 {
     struct digest key = entry_link_key(link);
-    int fresh = digest_set_add(&lineage->known, &key, err);
-    if (fresh > 0)
-        buffer_append(
-            &lineage->steps,
-            &(struct lineage_step){.link = *link, .rank = SIZE_MAX, .needed_by = needed_by},
-            sizeof(struct lineage_step));
-    if (fresh < 0 || buffer_check(&lineage->steps, err) < 0)
-        return -1;
-    return digest_set_find(&lineage->known, &key);
+    ssize_t next = (ssize_t)lineage->known.count;
+    ssize_t number = digest_set_find_or_add(&lineage->known, &key, &lineage->steps,
+                                            sizeof(struct lineage_step), err);
+    if (number == next)
+        *numbered(lineage, (size_t)number) =
+            (struct lineage_step){.link = *link, .rank = SIZE_MAX, .needed_by = needed_by};
+    return number;
 }
 
 static int add_edge(struct lineage *lineage, size_t from, const struct entry_link *link,

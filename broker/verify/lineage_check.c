@@ -165,7 +165,7 @@ static int check_step(struct content_check *content_check, struct lineage_step *
          (check_command(source->content, content_check->result, &entry, err) < 0 ||
           check_inputs(source, content_check->result, &entry, err) < 0)) ||
         (entry.kind == ENTRY_KEY && check_rotation(&entry, err) < 0) ||
-        (is_head && content_check_whole_state(content_check, &entry, err) < 0) ||
+        (is_head && content_check_tree(content_check, "/outbox", &entry.state, err) < 0) ||
         entry_check_understood(&entry, err) < 0)
         return error_wrap(err, "%s", entry.self.id);
     return 0;

@@ -75,7 +75,7 @@ int verify_subjects(const struct entry *entry, subject_visitor *visit, void *con
 /* Returns how many trailing components two paths have in common. */
 unsigned verify_common_names(const char *a, const char *b);
 /* Returns 1 if the entry signs the name of the file at `path`, but not with this digest, and then
- * appends that subject's name. Otherwise it returns 0. */
+ * puts that subject's name in the empty `subject`. Otherwise it returns 0. */
 int verify_name_conflict(const struct entry *entry, const char *path, const struct digest *digest,
                          struct buffer *subject, struct error *err);
 /* Visits each subject that has the content of the file at `path`. Fails if none has, or if the

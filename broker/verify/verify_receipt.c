@@ -70,18 +70,12 @@ unsigned verify_common_names(const char *a, const char *b)
 /* Holds the search for the subjects whose paths end most like a file's path. */
 struct name_search {
     const char *typed;
-    struct buffer absolute; /* the same path, with its folder resolved */
+    const char *absolute; /* the same path, with its folder resolved */
     const struct digest *digest;
     unsigned best_rank;
     bool agrees; /* a subject of that rank has the digest */
-    struct buffer best;
+    struct buffer *best;
 };
-
-static void name_search_free(struct name_search *search)
-{
-    buffer_free(&search->absolute);
-    buffer_free(&search->best);
-}
 
 /* Among subjects with equally many names in common, one whose whole path matches ranks highest. */
 static unsigned rank_subject(const char *file, const char *subject)
@@ -99,36 +93,36 @@ static int compare_name(void *context, const char *name, const struct digest *di
 {
     struct name_search *search = context;
     unsigned typed = rank_subject(search->typed, name);
-    unsigned absolute = rank_subject(buffer_text(&search->absolute), name);
+    unsigned absolute = rank_subject(search->absolute, name);
     unsigned rank = typed > absolute ? typed : absolute;
     if (rank > search->best_rank) {
         search->best_rank = rank;
         search->agrees = false;
-        buffer_truncate(&search->best, 0);
-        buffer_printf(&search->best, "%s", name);
+        buffer_truncate(search->best, 0);
+        buffer_printf(search->best, "%s", name);
     }
     search->agrees |= rank == search->best_rank && digest_equal(digest, search->digest);
-    return buffer_check(&search->best, err);
+    return buffer_check(search->best, err);
 }
 
 int verify_name_conflict(const struct entry *entry, const char *path, const struct digest *digest,
                          struct buffer *subject, struct error *err)
 {
-    OWNED(name_search_free) struct name_search search = {.typed = path, .digest = digest};
+    OWNED_BUFFER absolute = {0};
     OWNED_MEMORY char *copy = strdup(path);
     if (!copy)
         return error_memory(err);
     const char *slash = strrchr(path, '/');
     char folder[PATH_MAX];
     if (realpath(dirname(copy), folder))
-        buffer_printf(&search.absolute, "%s/%s", folder, slash ? slash + 1 : path);
-    if (buffer_check(&search.absolute, err) < 0 ||
-        verify_subjects(entry, compare_name, &search, err) < 0)
+        buffer_printf(&absolute, "%s/%s", folder, slash ? slash + 1 : path);
+    struct name_search search = {
+        .typed = path, .absolute = buffer_text(&absolute), .digest = digest, .best = subject};
+    if (buffer_check(&absolute, err) < 0 || verify_subjects(entry, compare_name, &search, err) < 0)
         return -1;
-    if (search.best_rank == 0 || search.agrees)
-        return 0;
-    buffer_append(subject, search.best.data, search.best.size);
-    return buffer_check(subject, err) < 0 ? -1 : 1;
+    if (search.agrees)
+        buffer_truncate(subject, 0);
+    return search.best_rank > 0 && !search.agrees;
 }
 
 struct digest_search {
