@@ -49,29 +49,20 @@ static const struct {
     {"UV_LINK_MODE=copy", TRAIT_HOME},
 };
 
-/* Returns whether `given` sets the variable after its item `from`. */
-static bool is_overridden(const char *variable, const struct buffer *given, const char *from)
+/* Returns the last item of the list that sets the same name as `variable`, or NULL. */
+static const char *find_last(const struct buffer *list, const char *variable)
 {
     size_t size = strcspn(variable, "=") + 1;
-    for (const char *later = from; (later = buffer_next_item(given, later));)
-        if (strncmp(later, variable, size) == 0)
-            return true;
-    return false;
+    const char *last = NULL;
+    for (const char *item = NULL; (item = buffer_next_item(list, item));)
+        if (strncmp(item, variable, size) == 0)
+            last = item;
+    return last;
 }
 
 bool environment_sets(const struct buffer *list, const char *variable)
 {
-    return is_overridden(variable, list, NULL);
-}
-
-/* Returns the last item of the list that sets the same name, or else `variable` itself. */
-static const char *last_value(const struct buffer *list, const char *variable)
-{
-    size_t size = strcspn(variable, "=") + 1;
-    for (const char *item = NULL; (item = buffer_next_item(list, item));)
-        if (strncmp(item, variable, size) == 0)
-            variable = item;
-    return variable;
+    return find_last(list, variable);
 }
 
 static bool has_name(const char *variable, const char *name)
@@ -92,9 +83,9 @@ const char *environment_find(const struct buffer *list, const char *name)
 static void add_standard(struct buffer *defaults, const char *standard,
                          const struct buffer *of_image)
 {
-    const char *chosen = has_name(standard, "HOME") ? standard : last_value(of_image, standard);
-    bool is_own_path = chosen != standard && has_name(chosen, "PATH");
-    buffer_printf(defaults, "%s", chosen);
+    const char *own = has_name(standard, "HOME") ? NULL : find_last(of_image, standard);
+    bool is_own_path = own && has_name(own, "PATH");
+    buffer_printf(defaults, "%s", own ?: standard);
     buffer_append_item(defaults, is_own_path ? standard + strlen(SYSTEM_PATH) : "");
 }
 
@@ -106,7 +97,7 @@ void environment_add_standard(struct buffer *defaults, const struct buffer *of_i
             add_standard(defaults, standard_variables[i].text, of_image);
     for (const char *item = NULL; (item = buffer_next_item(of_image, item));)
         if (!environment_sets(defaults, item))
-            buffer_append_item(defaults, last_value(of_image, item));
+            buffer_append_item(defaults, find_last(of_image, item));
 }
 
 /* Whoever sets PYTHONPATH, it ends with the folder of Outseal's sitecustomize.py. */
@@ -133,7 +124,7 @@ int environment_build(const struct buffer *defaults, const struct buffer *given,
         if (!environment_sets(given, item))
             add_variable(all, item, replay);
     for (const char *item = NULL; (item = buffer_next_item(given, item));)
-        if (!is_overridden(item, given, item))
+        if (find_last(given, item) == item)
             add_variable(all, item, replay);
     return buffer_check(defaults, err) < 0 ? -1 : buffer_check(all, err);
 }

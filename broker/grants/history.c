@@ -11,13 +11,8 @@ struct grant_search {
     entry_visitor *visit;
     void *context;
     bool begun;
-    struct digest_set imported; /* several imports may contain the same entry */
+    struct digest_set *imported; /* several imports may contain the same entry */
 };
-
-static void search_free(struct grant_search *search)
-{
-    digest_set_free(&search->imported);
-}
 
 static int visit_if_granted(const struct grant_search *search, const struct entry *entry,
                             struct error *err)
@@ -30,7 +25,7 @@ static int visit_imported(struct grant_search *search, const struct entry_link *
                           struct error *err)
 {
     OWNED_ENTRY entry = {0};
-    int first = digest_set_add(&search->imported, &link->digest, err);
+    int first = digest_set_add(search->imported, &link->digest, err);
     if (first <= 0)
         return first;
     if (broker_read(search->broker, &link->digest, &entry, err) < 0)
@@ -63,9 +58,12 @@ int grant_history_visit(const struct broker *broker, const char *what,
                         const struct timestamp *since, struct log_range *span, entry_visitor *visit,
                         void *context, struct error *err)
 {
-    OWNED(search_free)
-    struct grant_search search = {
-        .broker = broker, .since = since, .visit = visit, .context = context};
+    OWNED(digest_set_free) struct digest_set imported = {0};
+    struct grant_search search = {.broker = broker,
+                                  .since = since,
+                                  .visit = visit,
+                                  .context = context,
+                                  .imported = &imported};
     if (!what || channel_check_name(what, err) == 0) {
         int result = channel_history(broker, what, span, examine, &search, err);
         if (result == 0 || !what || search.begun || err->kind != ERROR_NOT_FOUND)

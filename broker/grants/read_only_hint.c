@@ -54,24 +54,17 @@ static bool complains(const struct broker *broker, const struct entry_stream *st
     return false;
 }
 
-static bool could_have_flag(const struct entry *entry, const json_t *grants)
-{
-    for (size_t i = 0; i < json_array_size(grants); i++)
-        if (strcmp(value_text(json_array_get(grants, i), "kind"), "writable_root") == 0)
-            return false;
-    return entry->kind == ENTRY_RUN && entry->image &&
-           strcmp(value_text(entry->execution, "engine"), bubblewrap_engine.name) == 0;
-}
-
 bool read_only_hint_applies(const struct broker *broker, const struct entry *entry)
 {
-    const json_t *grants = json_object_get(entry->request, "grants");
-    if (!could_have_flag(entry, grants) || status_is_success(&entry->outcome) ||
+    bool could_have_flag =
+        entry->kind == ENTRY_RUN && entry->image && !entry_has_writable_root(entry) &&
+        strcmp(value_text(entry->execution, "engine"), bubblewrap_engine.name) == 0;
+    if (!could_have_flag || status_is_success(&entry->outcome) ||
         strcmp(entry->outcome.status, "exited") != 0)
         return false;
     OWNED_BUFFER mounts = {0};
     OWNED_BUFFER cwd = {0};
-    list_mounts(grants, &mounts);
+    list_mounts(json_object_get(entry->request, "grants"), &mounts);
     value_to_bytes(json_object_get(entry->request, "cwd"), &cwd);
     return (buffer_text(&cwd)[0] == '/' && !names_a_mount(cwd.data, &mounts)) ||
            complains(broker, &entry->streams[1], &mounts) ||
