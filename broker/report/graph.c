@@ -15,26 +15,21 @@ struct lane {
     bool input;
 };
 
-void graph_free(struct graph *graph)
+static size_t lane_count(const struct buffer *lanes)
 {
-    buffer_free(&graph->lanes);
+    return lanes->size / sizeof(struct lane);
 }
 
-static size_t lane_count(const struct graph *graph)
+static struct lane *lane_at(const struct buffer *lanes, size_t lane)
 {
-    return graph->lanes.size / sizeof(struct lane);
-}
-
-static struct lane *lane_at(const struct graph *graph, size_t lane)
-{
-    return (struct lane *)graph->lanes.data + lane;
+    return (struct lane *)lanes->data + lane;
 }
 
 /* Returns the first lane that leads to `to`, or the number of lanes if none does. */
-static size_t find_lane(const struct graph *graph, const struct lineage_step *to)
+static size_t find_lane(const struct buffer *lanes, const struct lineage_step *to)
 {
     size_t lane = 0;
-    while (lane < lane_count(graph) && lane_at(graph, lane)->to != to)
+    while (lane < lane_count(lanes) && lane_at(lanes, lane)->to != to)
         lane++;
     return lane;
 }
@@ -64,12 +59,12 @@ static void draw_bend(struct buffer *page, size_t from, size_t to, int from_y, b
 
 /* Bends the lanes that lead to this step into the step's own lane, and continues the other lanes
  * past it. */
-static void draw_incoming(struct graph *graph, const struct lineage_step *step, size_t own,
+static void draw_incoming(struct buffer *lanes, const struct lineage_step *step, size_t own,
                           struct buffer *page)
 {
     bool overflow_drawn = false;
-    for (size_t i = 0; i < lane_count(graph); i++) {
-        struct lane *lane = lane_at(graph, i);
+    for (size_t i = 0; i < lane_count(lanes); i++) {
+        struct lane *lane = lane_at(lanes, i);
         if (lane->to == step) {
             draw_bend(page, i, own, 0, lane->input);
             lane->to = NULL;
@@ -82,40 +77,40 @@ static void draw_incoming(struct graph *graph, const struct lineage_step *step, 
 
 /* The line to a parent goes straight down. The line to an input joins a lane that already leads
  * there, or takes a free lane. */
-static void draw_outgoing(struct graph *graph, const struct lineage_step *to, bool input,
+static void draw_outgoing(struct buffer *lanes, const struct lineage_step *to, bool input,
                           size_t own, struct buffer *page)
 {
-    size_t lane = input ? find_lane(graph, to) : own;
-    bool joins = input && lane < lane_count(graph);
+    size_t lane = input ? find_lane(lanes, to) : own;
+    bool joins = input && lane < lane_count(lanes);
     if (input && !joins)
-        lane = own < lane_count(graph) && lane_at(graph, own)->to ? find_lane(graph, NULL) : own;
+        lane = own < lane_count(lanes) && lane_at(lanes, own)->to ? find_lane(lanes, NULL) : own;
     if (lane != own)
         draw_bend(page, own, lane, DOT_Y, input);
-    if (joins || (lane == lane_count(graph) && !buffer_extend(&graph->lanes, sizeof(struct lane))))
+    if (joins || (lane == lane_count(lanes) && !buffer_extend(lanes, sizeof(struct lane))))
         return;
-    *lane_at(graph, lane) = (struct lane){.to = to, .input = input};
+    *lane_at(lanes, lane) = (struct lane){.to = to, .input = input};
     draw_down(page, lane, lane == own ? DOT_Y : 2 * DOT_Y, input);
 }
 
-void graph_draw_row(struct graph *graph, const struct lineage_step *step, const char *css_class,
-                    struct buffer *page)
+void graph_draw_row(const struct lineage *lineage, struct buffer *lanes,
+                    const struct lineage_step *step, const char *css_class, struct buffer *page)
 {
-    size_t own = find_lane(graph, step);
+    size_t own = find_lane(lanes, step);
     html_add(page, "<svg aria-hidden=\"true\">");
-    draw_incoming(graph, step, own, page);
+    draw_incoming(lanes, step, own, page);
     for (size_t edge = 0; edge < step->edge_count; edge++)
-        draw_outgoing(graph, lineage_edge(graph->lineage, step, edge),
-                      edge > 0 || !step->has_parent, own, page);
+        draw_outgoing(lanes, lineage_edge(lineage, step, edge), edge > 0 || !step->has_parent, own,
+                      page);
     html_add(page, "<circle class=\"%s\" cx=\"%d\" cy=\"%d\" r=\"5\"/></svg>", css_class, x_of(own),
              DOT_Y);
-    page->failed |= graph->lanes.failed;
+    page->failed |= lanes->failed;
 }
 
 int graph_width(const struct lineage *lineage)
 {
-    OWNED_GRAPH trial = {.lineage = lineage};
+    OWNED_BUFFER lanes = {0};
     OWNED_BUFFER discarded = {0};
     for (size_t rank = lineage->count; rank-- > 0; buffer_truncate(&discarded, 0))
-        graph_draw_row(&trial, lineage_at(lineage, rank), "", &discarded);
-    return x_of(lane_count(&trial) > 0 ? lane_count(&trial) - 1 : 0) + MARGIN;
+        graph_draw_row(lineage, &lanes, lineage_at(lineage, rank), "", &discarded);
+    return x_of(lane_count(&lanes) > 0 ? lane_count(&lanes) - 1 : 0) + MARGIN;
 }

@@ -5,18 +5,9 @@
 
 #include "broker/verify/lineage.h"
 
-/* Set `lineage`, and zero the rest. */
-struct graph {
-    const struct lineage *lineage;
-    struct buffer lanes;
-};
-
-#define OWNED_GRAPH OWNED(graph_free) struct graph
-
-void graph_free(struct graph *graph);
 /* Returns the width of the graph in pixels. */
 int graph_width(const struct lineage *lineage);
-/* Call this for every step, from the highest rank down. `css_class` is the class of the step's
- * dot. */
-void graph_draw_row(struct graph *graph, const struct lineage_step *step, const char *css_class,
-                    struct buffer *page);
+/* Call this for every step, from the highest rank down. `lanes` starts empty, and carries the lines
+ * from one row to the next. `css_class` is the class of the step's dot. */
+void graph_draw_row(const struct lineage *lineage, struct buffer *lanes,
+                    const struct lineage_step *step, const char *css_class, struct buffer *page);

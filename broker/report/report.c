@@ -27,14 +27,14 @@ struct report {
     bool holds;
     struct error problem;
     struct page_budget budget;
-    struct graph graph;
+    struct buffer lanes;
     struct buffer page; /* what is not yet written */
 };
 
 static void report_free(struct report *report)
 {
     verification_free(&report->result);
-    graph_free(&report->graph);
+    buffer_free(&report->lanes);
     buffer_free(&report->page);
 }
 
@@ -203,7 +203,7 @@ static int add_step(struct report *report, const struct lineage_step *step, stru
     bool open =
         lineage->count <= ALL_OPEN_UP_TO || step->rank == lineage->count - 1 || step->problem;
     html_add(page, "<li>");
-    graph_draw_row(&report->graph, step, css_class_of(step), page);
+    graph_draw_row(lineage, &report->lanes, step, css_class_of(step), page);
     html_add(page,
              "<details%s><summary><span class=\"id\">%s</span><span class=\"badge %s\">%s</span>",
              open ? " open" : "", short_id, css_class_of(step),
@@ -238,7 +238,7 @@ int report_write(const struct broker *broker, const char *ref, const char *check
     struct report report = {.broker = broker,
                             .checkpoint = checkpoint,
                             .budget = {.text = TEXT_BYTES, .images = IMAGE_BYTES}};
-    const struct lineage *lineage = report.graph.lineage = &report.result.lineage;
+    const struct lineage *lineage = &report.result.lineage;
     struct verify_request request = {.checkpoint = checkpoint, .every_step = true};
     report.holds = verify_ref(broker, ref, &request, &report.result, &report.problem) == 0;
     if (!report.holds && (report.problem.kind != ERROR_DAMAGED || lineage->count == 0)) {
