@@ -13,8 +13,6 @@ struct file_stamps {
     struct hasher hasher;
 };
 
-#define OWNED_FILE_STAMPS OWNED(file_stamps_free) struct file_stamps
-
 void file_stamps_free(struct file_stamps *stamps);
 /* Adds a path, which is absolute or relative to `dir`. Call this before reading the file. Returns
  * whether the file exists, and sets `status` unless that is NULL. */

@@ -50,15 +50,6 @@ static int write_chromium_flags(struct snapshot_writer *writer, struct error *er
                                 &(struct buffer){.data = text, .size = strlen(text)}, NULL, err);
 }
 
-static int write_folders(struct snapshot_writer *writer, const struct buffer *paths,
-                         struct error *err)
-{
-    for (const char *path = NULL; (path = buffer_next_item(paths, path));)
-        if (host_image_takes_from_snapshot(path) && snapshot_writer_folder(writer, path, err) < 0)
-            return -1;
-    return buffer_check(paths, err);
-}
-
 /* A snapshot is read-only, so it must already have the mount points that lie within it. */
 static int write_mount_points(struct snapshot_writer *writer, const struct buffer *mounts,
                               struct error *err)
@@ -72,7 +63,10 @@ static int write_mount_points(struct snapshot_writer *writer, const struct buffe
                  snapshot_writer_file(writer, mount->target, &(struct buffer){0}, NULL, err) < 0)
             return -1;
     }
-    return write_folders(writer, &folders, err);
+    for (const char *path = NULL; (path = buffer_next_item(&folders, path));)
+        if (host_image_takes_from_snapshot(path) && snapshot_writer_folder(writer, path, err) < 0)
+            return -1;
+    return buffer_check(&folders, err);
 }
 
 /* Whatever is written first stays, so no link of the host takes the place of a mount point. */
