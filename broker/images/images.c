@@ -22,12 +22,15 @@ struct incoming_image {
     struct image_manifest image_manifest;
     struct lease lease;
     struct registry *registry;
+    bool listed;    /* If it never gets into the catalog, what was stored for it is removed. */
     char layer[48]; /* `layer` and `phase` are shown as progress */
     char phase[96];
 };
 
 static void incoming_image_free(struct incoming_image *incoming)
 {
+    if (!incoming->listed)
+        lease_roll_back(&incoming->lease);
     broker_phase(incoming->broker, NULL);
     image_free(&incoming->previous);
     image_manifest_free(&incoming->image_manifest);
@@ -107,6 +110,7 @@ static int add_to_catalog(struct incoming_image *incoming, struct error *err)
         unpacked_check_mount_points(broker, &image->tree, err) < 0 ||
         catalog_put(broker->store, image, err) < 0)
         return -1;
+    incoming->listed = true;
     unpacked_force_recheck(broker, &image->tree);
     unpacked_sweep(broker);
     return !unchanged;
@@ -144,13 +148,10 @@ static int download_part(void *context, const struct image_part *part, struct bl
     return 0;
 }
 
-static int download_manifest(struct incoming_image *incoming, json_t **manifest, struct error *err)
+static int download_manifest(struct incoming_image *incoming, struct registry_fetch fetch,
+                             json_t **manifest, struct error *err)
 {
     const struct image_name *name = &incoming->name;
-    struct digest_text pin = digest_name(&name->digest);
-    struct registry_fetch fetch = {.object_kind = REGISTRY_MANIFESTS,
-                                   .reference = name->has_digest ? pin.text : name->tag,
-                                   .limit = IMAGE_MANIFEST_MAX_DOCUMENT};
     OWNED_BLOB blob = {.fd = -1};
     if (download(incoming, &fetch, &blob, err) < 0)
         return -1;
@@ -165,13 +166,8 @@ static int download_manifest(struct incoming_image *incoming, json_t **manifest,
 
 /* Returns whether the registry says that the name still stands for the image that was pulled
  * before. If the registry cannot say, the pull finds out in the usual way. */
-static bool is_still_current(const struct incoming_image *incoming)
+static bool is_still_current(const struct incoming_image *incoming, struct registry_fetch fetch)
 {
-    const struct image_name *name = &incoming->name;
-    struct digest_text pin = digest_name(&name->digest);
-    struct registry_fetch fetch = {.object_kind = REGISTRY_MANIFESTS,
-                                   .reference = name->has_digest ? pin.text : name->tag,
-                                   .file = -1};
     struct digest claimed;
     return incoming->previous.pulled &&
            registry_ask_digest(incoming->registry, &fetch, &(struct error){0}) == 0 &&
@@ -182,18 +178,23 @@ static bool is_still_current(const struct incoming_image *incoming)
 static int pull(struct incoming_image *incoming, struct error *err)
 {
     struct image *image = incoming->image;
+    const struct image_name *name = &incoming->name;
+    struct digest_text pin = digest_name(&name->digest);
+    struct registry_fetch fetch = {.object_kind = REGISTRY_MANIFESTS,
+                                   .reference = name->has_digest ? pin.text : name->tag,
+                                   .file = -1,
+                                   .limit = IMAGE_MANIFEST_MAX_DOCUMENT};
     json_auto_t *manifest = NULL;
     incoming->image_manifest.supply = (struct image_part_source){download_part, incoming};
     image->pulled = true;
-    if (registry_open(incoming->name.registry, incoming->name.repository, &incoming->registry,
-                      err) < 0)
+    if (registry_open(name->registry, name->repository, &incoming->registry, err) < 0)
         return -1;
-    if (is_still_current(incoming)) {
+    if (is_still_current(incoming, fetch)) {
         *image = incoming->previous;
         incoming->previous.environment = (struct buffer){0};
         return add_to_catalog(incoming, err);
     }
-    if (download_manifest(incoming, &manifest, err) < 0 ||
+    if (download_manifest(incoming, fetch, &manifest, err) < 0 ||
         image_manifest_follow(&incoming->image_manifest, manifest, image, err) < 0)
         return -1;
     if (is_unchanged(incoming)) {
@@ -214,10 +215,7 @@ int images_pull(const struct broker *broker, const struct image_request *request
     if (begin(&incoming, request, err) < 0)
         return -1;
     int changed = pull(&incoming, err);
-    if (changed >= 0)
-        return changed;
-    lease_roll_back(&incoming.lease);
-    return error_wrap(err, "cannot pull %s", incoming.name.text);
+    return changed < 0 ? error_wrap(err, "cannot pull %s", incoming.name.text) : changed;
 }
 
 static int import(struct incoming_image *incoming, const char *source, struct error *err)
@@ -245,10 +243,9 @@ int images_import(const struct broker *broker, const struct image_request *reque
     if (begin(&incoming, request, err) < 0)
         return -1;
     int changed = import(&incoming, source, err);
-    if (changed >= 0)
-        return changed;
-    lease_roll_back(&incoming.lease);
-    return error_wrap(err, "cannot import %s", strcmp(source, "-") == 0 ? "stdin" : source);
+    return changed < 0
+               ? error_wrap(err, "cannot import %s", strcmp(source, "-") == 0 ? "stdin" : source)
+               : changed;
 }
 
 int images_commit(const struct broker *broker, const char *ref, const char *name,
@@ -262,10 +259,7 @@ int images_commit(const struct broker *broker, const char *ref, const char *name
     broker_phase(broker, "storing the image");
     int changed =
         image_commit_build(broker, ref, image, err) < 0 ? -1 : add_to_catalog(&incoming, err);
-    if (changed >= 0)
-        return changed;
-    lease_roll_back(&incoming.lease);
-    return error_wrap(err, "cannot commit %s", ref);
+    return changed < 0 ? error_wrap(err, "cannot commit %s", ref) : changed;
 }
 
 /* Returns 1 if an image has the digest, or 0. If `name` is given, only images of its repository
