@@ -1,7 +1,6 @@
 #include "broker/cluster/broker_client.h"
 
 #include <fcntl.h>
-#include <poll.h>
 #include <stdio.h>
 #include <sys/eventfd.h>
 
@@ -276,8 +275,7 @@ int broker_client_claim(struct broker_client *client, struct buffer *assignment,
  * is lost, or when the broker has waited long enough. */
 static bool may_try_again(int cancel_fd, const struct error *err)
 {
-    return err->kind == ERROR_BUSY && poll(&(struct pollfd){.fd = cancel_fd, .events = POLLIN}, 1,
-                                           TRANSFER_RETRY_DELAY_MS) <= 0;
+    return err->kind == ERROR_BUSY && !io_await(cancel_fd, TRANSFER_RETRY_DELAY_MS);
 }
 
 static unsigned timeout_s(const struct broker_client *client)

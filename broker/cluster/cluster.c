@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <openssl/pem.h>
-#include <poll.h>
 #include <stdio.h>
 #include <sys/eventfd.h>
 #include <sys/stat.h>
@@ -120,7 +119,7 @@ static int sweep(const struct cluster *cluster, struct http *http, struct error 
 static void *sweep_periodically(void *context)
 {
     const struct cluster *cluster = context;
-    while (poll(&(struct pollfd){.fd = cluster->stop, .events = POLLIN}, 1, SWEEP_MS) <= 0) {
+    while (!io_await(cluster->stop, SWEEP_MS)) {
         struct error err;
         OWNED_HTTP *http = NULL;
         if (http_open(&http, &err) == 0 && sweep(cluster, http, &err) == 0)
