@@ -20,7 +20,7 @@ void mark_sweep_free(struct mark_sweep *marker)
     digest_set_free(&marker->pruned);
     for (size_t i = 0; i < COUNT_OF(marker->brought); i++)
         digest_set_free(&marker->brought[i]);
-    fd_close(&marker->lock);
+    fd_close(&marker->holds.lock);
     holds_remove_ended(marker->broker);
 }
 
@@ -33,10 +33,8 @@ int mark_sweep_begin(const struct broker *broker, struct mark_sweep *marker, str
 int mark_sweep_begin_locked(const struct broker *broker, int lock, struct mark_sweep *marker,
                             struct error *err)
 {
-    *marker = (struct mark_sweep){.broker = broker,
-                                  .lock = lock,
-                                  .reach.store = broker->store,
-                                  .holds = {.broker = broker, .lock = lock}};
+    *marker = (struct mark_sweep){
+        .broker = broker, .reach.store = broker->store, .holds = {.broker = broker, .lock = lock}};
     if (hold_reader_catch_up(&marker->holds, err) < 0)
         return -1;
     marker->holds.reach = &marker->reach;

@@ -27,11 +27,10 @@ typedef int mark_sweep_selector(void *context, const struct entry *entry, bool p
 
 struct mark_sweep {
     const struct broker *broker;
-    int lock;
     /* If this is set, only newer content is deleted, so older entries need not be read. */
     struct sweep_watermark since;
     struct reachable reach;
-    struct hold_reader holds;
+    struct hold_reader holds; /* Its `lock` is the upkeep lock, which the marker owns. */
     struct digest_set pruned;
     /* Index 0 holds the entries that kept imports brought, and index 1 those that pruned imports
      * brought. */

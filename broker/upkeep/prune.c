@@ -36,15 +36,6 @@ static void selection_free(struct prune_selection *selection)
     buffer_free(&selection->counts);
 }
 
-static struct channel_count *find_count(struct prune_selection *selection, const char *channel,
-                                        struct error *err)
-{
-    struct digest key = digest_of_text(channel);
-    ssize_t number = digest_set_find_or_add(&selection->channels, &key, &selection->counts,
-                                            sizeof(struct channel_count), err);
-    return number < 0 ? NULL : (struct channel_count *)selection->counts.data + number;
-}
-
 static int select_entry(void *context, const struct entry *entry, bool pruned, struct error *err)
 {
     struct prune_selection *selection = context;
@@ -52,9 +43,12 @@ static int select_entry(void *context, const struct entry *entry, bool pruned, s
     if (entry->kind == ENTRY_KEY || entry->kind == ENTRY_PRUNE ||
         (request->channels->size > 0 && !buffer_has_item(request->channels, entry->channel)))
         return 0;
-    struct channel_count *count = find_count(selection, entry->channel, err);
-    if (!count)
+    struct digest key = digest_of_text(entry->channel);
+    ssize_t number = digest_set_find_or_add(&selection->channels, &key, &selection->counts,
+                                            sizeof(struct channel_count), err);
+    if (number < 0)
         return -1;
+    struct channel_count *count = (struct channel_count *)selection->counts.data + number;
     bool recent = ++count->entries <= request->keep;
     if (entry->advanced)
         recent |= ++count->heads <= (request->keep ?: 1);
