@@ -52,24 +52,6 @@ static void print_export(FILE *to, const struct export_request *request,
             id);
 }
 
-static int export_to_stdout(const struct broker *broker, const struct export_request *request,
-                            const struct arguments *arguments, struct error *err)
-{
-    OWNED_EXPORT result = {0};
-    int out = STDOUT_FILENO;
-    struct sink sink = sink_to_fd(&out);
-    if (isatty(out))
-        return error_set(err, ERROR_INVALID, "a bundle is not for a terminal; name a file");
-    if (arguments_has(arguments, "json"))
-        return error_set(err, ERROR_INVALID,
-                         "the bundle and --json cannot share stdout; name a file");
-    if (broker->backend->export(broker, request, &sink, &result, err) < 0)
-        return -1;
-    if (!arguments_has(arguments, "quiet"))
-        print_export(stderr, request, &result, "stdout");
-    return 0;
-}
-
 static json_t *describe_export(const struct export_result *result)
 {
     return json_pack("{ss sI sI sb so so}", "id", result->entry.self.id, "entries",
@@ -78,10 +60,28 @@ static json_t *describe_export(const struct export_result *result)
                      "exposed", value_from_items(&result->exposed));
 }
 
-static bool looks_compressed(const char *path)
+static int check_stdout(bool json, struct error *err)
 {
-    static const char *const suffixes[] = {".gz", ".tgz", ".bz2", ".xz", ".zst", ".zip"};
-    return text_has_extension(path, suffixes, COUNT_OF(suffixes));
+    if (isatty(STDOUT_FILENO))
+        return error_set(err, ERROR_INVALID, "a bundle is not for a terminal; name a file");
+    if (json)
+        return error_set(err, ERROR_INVALID,
+                         "the bundle and --json cannot share stdout; name a file");
+    return 0;
+}
+
+static int open_file(struct atomic_file *file, const char *path, struct error *err)
+{
+    static const char *const compressed[] = {".gz", ".tgz", ".bz2", ".xz", ".zst", ".zip"};
+    if (text_has_extension(path, compressed, COUNT_OF(compressed)))
+        return error_set(err, ERROR_INVALID,
+                         "a bundle is a plain tar; name it .tar, and compress that");
+    struct stat status;
+    if (stat(path, &status) == 0 && S_ISREG(status.st_mode) && status.st_size > 0 &&
+        !pack_is_at(path))
+        return error_set(err, ERROR_CONFLICT, "%s exists and is not a bundle; choose another name",
+                         path);
+    return atomic_file_open(file, path, err);
 }
 
 static int export(struct broker *broker, const struct arguments *arguments, struct error *err)
@@ -94,28 +94,20 @@ static int export(struct broker *broker, const struct arguments *arguments, stru
     for (const char *names = NULL; (names = buffer_next_item(with, names));)
         if (entry_parts_parse(names, &request.with, err) < 0)
             return error_wrap(err, "--with");
-    if (is_stdout(path))
-        return export_to_stdout(broker, &request, arguments, err);
-    if (looks_compressed(path))
-        return error_set(err, ERROR_INVALID,
-                         "a bundle is a plain tar; name it .tar, and compress that");
-    struct stat status;
-    if (stat(path, &status) == 0 && S_ISREG(status.st_mode) && status.st_size > 0 &&
-        !pack_is_at(path))
-        return error_set(err, ERROR_CONFLICT, "%s exists and is not a bundle; choose another name",
-                         path);
-
+    bool to_stdout = is_stdout(path);
+    bool json = arguments_has(arguments, "json");
+    int out = STDOUT_FILENO;
     OWNED_ATOMIC_FILE file = ATOMIC_FILE_NONE;
     OWNED_EXPORT result = {0};
-    struct sink sink = sink_to_fd(&file.file);
-    if (atomic_file_open(&file, path, err) < 0 ||
+    struct sink sink = sink_to_fd(to_stdout ? &out : &file.file);
+    if ((to_stdout ? check_stdout(json, err) : open_file(&file, path, err)) < 0 ||
         broker->backend->export(broker, &request, &sink, &result, err) < 0 ||
-        atomic_file_publish(&file, err) < 0)
+        (!to_stdout && atomic_file_publish(&file, err) < 0))
         return -1;
-    if (arguments_has(arguments, "json"))
+    if (json)
         return output_json(describe_export(&result), err);
     if (!arguments_has(arguments, "quiet"))
-        print_export(stdout, &request, &result, path);
+        print_export(to_stdout ? stderr : stdout, &request, &result, to_stdout ? "stdout" : path);
     return 0;
 }
 

@@ -114,8 +114,6 @@ static int commit(struct broker *broker, const struct arguments *arguments, stru
     return changed < 0 ? -1 : print_stored(arguments, &image, changed, err);
 }
 
-static const struct flag commit_flags[] = {FLAG_QUIET, FLAG_JSON, {0}};
-
 const struct command command_image_commit = {
     .name = "image commit",
     .operands = "REF NAME",
@@ -128,7 +126,7 @@ const struct command command_image_commit = {
         "are saved but for dot files. Every run on the new image has REF in its lineage.\n\n"
         "  outseal run -c setup --image debian:12 --writable-root -- sh -c 'echo hi > /etc/motd'\n"
         "  outseal image commit setup mine:1\n",
-    .flags = commit_flags,
+    .flags = quiet_or_json,
     .execute = commit,
 };
 

@@ -138,7 +138,6 @@ const struct command command_key_distrust = {
 
 static int checkpoint(struct broker *broker, const struct arguments *arguments, struct error *err)
 {
-
     OWNED_BUFFER note = {0};
     struct checkpoint made;
     if (broker->backend->checkpoint(broker, &made, &note, err) < 0)
