@@ -1,7 +1,6 @@
 #include "broker/host/file_stamps.h"
 
 #include <fcntl.h>
-#include <string.h>
 
 enum {
     MAX_SAVED_BYTES = 16 * 1024 * 1024,

@@ -85,7 +85,7 @@ static int check_entry(struct fsck_job *job, const struct digest *digest, struct
         (entry.imported ? log_check_entry : log_check_own_entry)(&job->log_check, &entry, err);
     if (placed < 0 && fsck_note(fsck, problem, err) < 0)
         return -1;
-    return fsck_content_check_entry(&job->content, &entry, err);
+    return fsck_content_check_entry(&job->content, &entry, problem, err);
 }
 
 static int check_entries(struct fsck_job *job, struct error *err)

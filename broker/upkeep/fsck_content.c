@@ -150,16 +150,14 @@ static int check_content(void *context, const struct entry_content *content, str
 }
 
 int fsck_content_check_entry(struct fsck_content *check, const struct entry *entry,
-                             struct error *err)
+                             struct fsck_problem at, struct error *err)
 {
     /* Damage to the entry's prune is reported with the entry's receipt. */
     int pruned = missing_content_is_pruned(check->fsck->broker, entry, err);
     if (pruned < 0 && err->kind != ERROR_DAMAGED)
         return -1;
-    check->at = (struct fsck_problem){
-        .kind = "content",
-        .id = entry->self.id,
-        .channel = entry->channel[0] && !entry->imported ? entry->channel : NULL};
+    check->at = at;
+    check->at.kind = "content";
     check->entry = entry;
     check->pruned = pruned > 0;
     check->fsck->pruned += pruned > 0;

@@ -39,8 +39,9 @@ struct fsck_content {
 
 void fsck_content_free(struct fsck_content *check);
 
+/* `at` gives the id and the channel under which damage is reported. */
 int fsck_content_check_entry(struct fsck_content *check, const struct entry *entry,
-                             struct error *err);
+                             struct fsck_problem at, struct error *err);
 int fsck_content_check_image(struct fsck_content *check, const struct image *image,
                              struct error *err);
 /* Checks every row of content that no entry or image led to. */
