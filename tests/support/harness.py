@@ -73,6 +73,15 @@ def snippets(page, language):
     return [text for tag, text in found if re.fullmatch(language, tag)]
 
 
+def example(page, words, placeholders=None):
+    """Returns the page's only `sh` block that has `words`, with its placeholders filled in."""
+    [text] = [text for text in snippets(page, "sh") if words in text]
+    for placeholder, value in (placeholders or {}).items():
+        assert placeholder in text, f"{page} no longer has {placeholder}"
+        text = text.replace(placeholder, value)
+    return text
+
+
 def sha256(data):
     return "sha256:" + hashlib.sha256(data).hexdigest()
 

@@ -5,14 +5,24 @@ import os
 import pty
 import re
 import select
+import shlex
 import subprocess
 from pathlib import Path
 
 import pytest
 
 import images
-from harness import BUILD, REPO, SYSTEM_PATH, need, need_tools
-from installing import MAIN_JOB, MAIN_JOB_SAYS, succeed
+from harness import (
+    BUILD,
+    REPO,
+    SYSTEM_PATH,
+    example,
+    in_private_mounts,
+    need,
+    need_root,
+    need_tools,
+)
+from installing import MAIN_JOB, MAIN_JOB_SAYS, SUDO, succeed
 
 pytestmark = pytest.mark.unsanitized
 
@@ -154,6 +164,29 @@ def open_shell(request, tree):
 
         start.name = request.param
         yield start
+
+
+def test_the_manuals_commands_install_a_program_that_runs_the_main_job(solo):
+    """Writes to the build and to /usr/local go to layers that end with the commands."""
+    need_root()
+    need(BUILD.resolve() == REPO / "build", "the build in the source's own build folder")
+    layers = f"""
+        mkdir layers; mount -t tmpfs none layers
+        for folder in {shlex.quote(str(BUILD))} /usr/local; do
+            upper=$(mktemp -dp "$PWD/layers") work=$(mktemp -dp "$PWD/layers"); chmod 755 $upper
+            mount -t overlay -o "lowerdir=$folder,upperdir=$upper,workdir=$work" none "$folder"
+        done
+        rm -f /usr/local/bin/outseal
+    """
+    commands = example("docs/how-to/install.md", "cmake --install")
+    script = f"""{SUDO}
+        cd {shlex.quote(str(REPO))}
+        {{ {commands} }} >&2
+        cd; command -v outseal
+        {MAIN_JOB}
+    """
+    said = succeed(*in_private_mounts(layers), "sh", "-ec", script, cwd=solo.home, env=solo.env)
+    assert said == "/usr/local/bin/outseal\n" + MAIN_JOB_SAYS
 
 
 def test_a_moved_tree_runs_the_main_job(box, tree):

@@ -7,8 +7,8 @@ import pytest
 
 import images
 import vm
-from harness import BUILD, LONG, need, need_tools
-from installing import MAIN_JOB, MAIN_JOB_SAYS, make_deb
+from harness import BUILD, LONG, example, need, need_tools
+from installing import MAIN_JOB, MAIN_JOB_SAYS, SUDO, make_deb
 
 pytestmark = pytest.mark.unsanitized
 
@@ -161,9 +161,10 @@ def test_the_debs_units(guest, base):
         up() {{ curl -sf --retry 60 --retry-delay 1 --retry-all-errors -o up "$@"; }}
         echo 'OUTSEAL_SERVE_FLAGS="--listen 127.0.0.1:8080 --mount /usr/share/outseal \\
             --allow-host files.test"' >>/etc/default/outseal
-        systemctl start outseal; up 127.0.0.1:8080/healthz
-        export OUTSEAL_URL=http://127.0.0.1:8080 OUTSEAL_TOKEN=$(setpriv --reuid=outseal \\
-            --regid=outseal --clear-groups outseal token create all --store /var/lib/outseal)
+        {SUDO}
+        {{ {example("docs/how-to/install.md", "systemctl")} }} >first
+        grep -c ' UTC ' first; systemctl is-enabled outseal
+        export OUTSEAL_URL=http://127.0.0.1:8080
         {MAIN_JOB}
         systemctl kill -s KILL --kill-whom=main outseal; up 127.0.0.1:8080/healthz
         outseal run --json --memory 48M sh -c 'head -c 256M /dev/zero | tail; sleep 20' || true
@@ -179,13 +180,14 @@ def test_the_debs_units(guest, base):
         dpkg --force-depends -i /mnt/share/{deb.name} >&2; up 127.0.0.1:8080/healthz
         [ ! -e /proc/$older ]; outseal cat job:sum
 
-        systemctl -q enable outseal; dpkg --purge outseal >&2
+        dpkg --purge outseal >&2
         systemctl is-active outseal || find /etc -name 'outseal*'; ls /var/lib/outseal/store.db
         """,
         timeout=300,
     )
     assert served.returncode == 0, served.stdout + served.stderr
-    total, hog, *rest = served.stdout.splitlines()
+    dates, enabled, total, hog, *rest = served.stdout.splitlines()
+    assert (dates, enabled) == ("1", "enabled")
     hog = json.loads(hog)
     assert total + "\n" == MAIN_JOB_SAYS
     assert (hog["status"], hog["limits"]["memory"]["enforced"]) == ("memory_limit", "cgroup-v2")

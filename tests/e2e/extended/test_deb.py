@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from harness import SYSTEM_PATH, need, need_root, need_tools
-from installing import MAIN_JOB, MAIN_JOB_SAYS, make_deb, succeed
+from installing import MAIN_JOB, MAIN_JOB_SAYS, SUDO, deb_commands, make_deb, succeed
 
 pytestmark = pytest.mark.unsanitized
 
@@ -21,6 +21,17 @@ ip link set lo up
 mount --bind "$0" "$0"; cd "$0"; mount -t proc proc proc
 pivot_root . mnt; umount -l /mnt
 exec "$@"
+"""
+# This is a hook of mmdebstrap. The tree has no apt, so the host's apt is set to work on the tree.
+# The host's own folders are read-only meanwhile, in case a setting is ever lost.
+PREPARE_APT = """
+for folder in /etc /usr /var/lib/dpkg; do mount --rbind -o ro $folder $folder; done
+export APT_CONFIG=$PWD/apt.conf
+cat "$MMDEBSTRAP_APT_CONFIG" - >"$APT_CONFIG" <<END
+DPkg::Chroot-Directory "$1";
+APT::Get::Assume-Yes "true";
+END
+cp -r --parents build/*.deb "$1/tmp"; cd "$1/tmp"
 """
 PROFILE = "/etc/apparmor.d/outseal"
 PARSE = "apparmor_parser --skip-kernel-load --skip-cache"
@@ -38,10 +49,11 @@ def tree(base, deb):
     release = dict(line.split("=", 1) for line in Path("/etc/os-release").read_text().splitlines())
     need(release["ID"] in ("debian", "ubuntu"), "Debian's or Ubuntu's apt sources")
     sources = [f"/etc/apt/sources.list.d/{release['ID']}.sources", "/etc/apt/sources.list"]
+    _, install = deb_commands()
+    (base / "install.sh").write_text(SUDO + PREPARE_APT + install)
     succeed(
         *["unshare", "--mount", "mmdebstrap", "--variant=essential", "--include=apparmor,mount"],
-        f"--include={deb}",
-        "--hook-dir=/usr/share/mmdebstrap/hooks/file-mirror-automount",
+        f'--customize-hook=cd {base}/package && unshare --mount sh -e ../install.sh "$1"',
         "--dpkgopt=force-unsafe-io",
         os.environ.get("OUTSEAL_SUITE", release["VERSION_CODENAME"]),
         base / "tree",

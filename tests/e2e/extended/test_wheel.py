@@ -1,4 +1,4 @@
-"""Tests pip's installs from a git URL and from the wheel that the first install builds."""
+"""Tests pip's installs from a checkout, from the wheel that it builds, and from a git URL."""
 
 import os
 import shutil
@@ -7,7 +7,7 @@ import zipfile
 
 import pytest
 
-from harness import REPO, need, need_tools
+from harness import REPO, example, long_only, need, need_tools
 from installing import MAIN_JOB, MAIN_JOB_SAYS, succeed
 
 pytestmark = pytest.mark.unsanitized
@@ -26,18 +26,17 @@ with Outseal() as box:
 """
 
 
-def pip_install(venv, what, cache, **variables):
+def pip_install(venv, what, **variables):
     """Installs with this Python's pip, because giving each venv its own takes seconds."""
     succeed(sys.executable, "-m", "venv", "--without-pip", venv)
     pip = [sys.executable, "-m", "pip", "--python", venv / "bin/python"]
-    env = {name: value for name, value in os.environ.items() if name != "PIP_NO_CACHE_DIR"}
-    succeed(*pip, "install", "--cache-dir", cache, what, env=env | variables, cwd=venv)
+    succeed(*pip, "install", "--no-cache-dir", what, env=os.environ | variables, cwd=venv)
     return venv
 
 
 @pytest.fixture(scope="module")
-def url(base):
-    """Returns the URL of a repository that has the files as they are now, committed or not."""
+def source(base):
+    """Returns a repository that has the files as they are now, committed or not."""
     need_tools("git")
     need((REPO / ".git").exists(), "a git checkout")
     source = base / "source"
@@ -48,27 +47,44 @@ def url(base):
             shutil.copy(REPO / name, source / name)
     script = "git init -q; git add .; git -c user.name=t -c user.email=t@test commit -qm all"
     succeed("sh", "-ec", script, cwd=source, env={"PATH": os.environ["PATH"]})
-    # pip keeps the wheel of a URL that names a commit.
-    return f"git+file://{source}@{succeed('git', 'rev-parse', 'HEAD', cwd=source).strip()}"
+    return source
 
 
 @pytest.fixture(scope="module")
-def from_git(base, url):
-    return pip_install(base / "from-git", url, base / "cache")
+def url(source):
+    return f"git+file://{source}"
 
 
 @pytest.fixture(scope="module")
-def wheel(base, from_git):
-    (wheel,) = (base / "cache").rglob("outseal-*.whl")
+def from_checkout(base, source):
+    """Runs the manual's command. pip leaves its temporary files, among which is the wheel."""
+    venv = base / "from-checkout"
+    succeed(sys.executable, "-m", "venv", venv)
+    (base / "pip").mkdir()
+    env = os.environ | {"PIP_NO_CLEAN": "1", "TMPDIR": str(base / "pip")}
+    command = example("docs/how-to/install.md", "pip install")
+    succeed("sh", "-ec", f". {venv}/bin/activate\n{command}", cwd=source, env=env)
+    return venv
+
+
+@pytest.fixture(scope="module")
+def wheel(base, from_checkout):
+    (wheel,) = (base / "pip").rglob("outseal-*.whl")
     return wheel
 
 
 @pytest.fixture(scope="module")
 def from_wheel(base, wheel):
-    return pip_install(base / "from-wheel", wheel, base / "no-cache")
+    return pip_install(base / "from-wheel", wheel)
 
 
-@pytest.mark.parametrize("way", ["from_git", "from_wheel"])
+@pytest.fixture(scope="module")
+def from_git(base, url):
+    """This second build is unoptimised, which halves its time."""
+    return pip_install(base / "from-git", url, SKBUILD_CMAKE_DEFINE="CMAKE_C_FLAGS_RELEASE=-O0")
+
+
+@pytest.mark.parametrize("way", ["from_checkout", "from_wheel", long_only("from_git")])
 def test_it_runs_the_main_job_from_python_and_from_a_shell(user, way, request):
     venv = request.getfixturevalue(way)
     user.env["PATH"] = "/usr/bin:/bin"
@@ -76,18 +92,6 @@ def test_it_runs_the_main_job_from_python_and_from_a_shell(user, way, request):
     assert user.host(f"{venv}/bin/python job.py") == "hihi\n"
     user.env["PATH"] = f"{venv}/bin:/usr/bin:/bin"
     assert user.host(MAIN_JOB) == MAIN_JOB_SAYS
-
-
-@pytest.mark.long
-def test_the_readmes_command_in_a_checkout(user, base, url):
-    """The build is unoptimised, which halves its time."""
-    venv = base / "from-checkout"
-    succeed(sys.executable, "-m", "venv", venv)
-    env = os.environ | {"PATH": f"{venv}/bin:{os.environ['PATH']}"}
-    env["SKBUILD_CMAKE_DEFINE"] = "CMAKE_C_FLAGS_RELEASE=-O0"
-    succeed("sh", "-c", "pip install .", cwd=base / "source", env=env)
-    (user.home / "job.py").write_text(PYTHON_JOB)
-    assert user.host(f"{venv}/bin/python job.py") == "hihi\n"
 
 
 def test_the_wheel_is_for_any_python_and_has_just_the_stripped_program_and_the_client(wheel):
@@ -101,6 +105,6 @@ def test_the_wheel_is_for_any_python_and_has_just_the_stripped_program_and_the_c
 
 def test_the_client_alone_needs_no_compiler(base, url):
     alone = {"OUTSEAL_CLIENT_ONLY": "1", "CC": "false"}
-    venv = pip_install(base / "client", url, base / "client-cache", **alone)
+    venv = pip_install(base / "client", url, **alone)
     succeed(venv / "bin/python", "-c", "from outseal import Outseal", cwd=venv)
     assert not (venv / "bin/outseal").exists()
