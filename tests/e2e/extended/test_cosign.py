@@ -1,5 +1,6 @@
 """Tests that stock cosign, which knows nothing of Outseal, verifies its receipts."""
 
+import os
 import shutil
 import subprocess
 
@@ -7,7 +8,7 @@ import pytest
 
 from fixture_files import unpack
 from forge import place
-from harness import BUILD, need
+from harness import BUILD, example, need
 
 
 @pytest.fixture
@@ -15,13 +16,20 @@ def cosign(solo):
     program = shutil.which("cosign", path=BUILD / "tools/bin") or shutil.which("cosign")
     need(program, "cosign")
 
-    def accepts(*what, receipt=("--bundle", "receipt.json")):
-        command = (
-            "verify-blob-attestation --key key.pem --insecure-ignore-tlog --type slsaprovenance1"
-        )
-        argv = [program, *command.split(), *receipt, *what]
-        result = subprocess.run(argv, cwd=solo.home, env=solo.env, capture_output=True, timeout=60)
+    env = solo.env | {"PATH": f"{os.path.dirname(program)}:{solo.env['PATH']}"}
+
+    def passes(placeholders):
+        argv = ["bash", "-ec", example("docs/formats.md", "cosign", placeholders)]
+        result = subprocess.run(argv, cwd=solo.home, env=env, capture_output=True, timeout=60)
         return result.returncode == 0 and b"Verified OK" in result.stderr
+
+    def accepts(*what):
+        """Runs the manual's command, and then its form with --bundle, which must agree."""
+        file = {"FILE": " ".join(what)}
+        bundle = {"--signature <(jq .dsseEnvelope receipt.json)": "--bundle receipt.json"}
+        verdict = passes(file)
+        assert passes(file | bundle) == verdict
+        return verdict
 
     return accepts
 
@@ -34,8 +42,6 @@ def test_the_tar_and_a_file_pass_and_changed_ones_do_not(solo, cosign):
     assert cosign("--digest", run["artifact"][7:], "--digestAlg", "sha256")
     assert not cosign("changed") and not cosign("changed.tar")
 
-    solo.host("jq .dsseEnvelope receipt.json >envelope.json")
-    assert cosign("answer", receipt=("--signature", "envelope.json"))
     (solo.home / "key.pem").write_bytes(solo.out("--store", "other", "key", "show"))
     assert not cosign("answer")
 
