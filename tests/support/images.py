@@ -220,7 +220,7 @@ def footprint(box):
     return rows, sorted(p for p in box.store.glob("cache/**/*") if p.is_file() and p.stat().st_size)
 
 
-def run_recipe(*argv):
+def run_recipe(*argv, cwd=None):
     """Runs one of the image recipes in packaging/, with this host's own apt sources."""
     need_root()
     need_tools("mmdebstrap")
@@ -232,6 +232,6 @@ def run_recipe(*argv):
         "MIRROR": str(next(filter(Path.exists, sources))),
     }
     built = subprocess.run(
-        argv, env=os.environ | settings, capture_output=True, text=True, check=False
+        argv, cwd=cwd, env=os.environ | settings, capture_output=True, text=True, check=False
     )
     assert built.returncode == 0, built.stderr[-3000:]

@@ -3,15 +3,19 @@
 import shlex
 import subprocess
 
-from harness import MIB, REPO, make_wheel, need_tools
+from harness import MIB, REPO, example, make_wheel, need_tools
 from images import Image, file, run_recipe
 
 HERE = REPO / "packaging/images"
 
 
 def test_the_python_recipe_builds_a_small_image_that_works(solo):
-    run_recipe(HERE / "build-python", solo.home / "python.tar", "python3-six")
-    size = solo.json("image", "import", "python:minimal", "python.tar")["size"]
+    (solo.home / "packaging").symlink_to(REPO / "packaging")
+    surroundings = f"export PATH={solo.program.parent}:$PATH OUTSEAL_STORE={solo.store}\n"
+    commands = example("docs/how-to/use-an-image.md", "build-python")
+    run_recipe("sh", "-ec", surroundings + commands, cwd=solo.home)
+    [image] = solo.json("image", "ls")
+    size = image["size"]
     print(f"{size / MIB:.0f} MiB")
     assert size < 100 * MIB
 
@@ -23,7 +27,7 @@ def test_the_python_recipe_builds_a_small_image_that_works(solo):
         f"{wheel.name}={wheel}",
     )
     source = (
-        "import six, sqlite3, ssl; print(len(ssl.create_default_context().get_ca_certs()) > 50)"
+        "import sqlite3, ssl, yaml; print(len(ssl.create_default_context().get_ca_certs()) > 50)"
     )
     assert solo.sh(f"greet; python -c '{source}'")["stdout"] == "hello from the wheel\nTrue\n"
     assert solo.json("drill")["drill"]["held"]
