@@ -4,13 +4,15 @@ import contextlib
 import fcntl
 import json
 import os
+import shlex
+import shutil
 import subprocess
 
 import pytest
 
-from harness import LONG, wait_for
+from harness import LONG, REPO, example, wait_for
 from images import run_recipe
-from kube import CONTROL_PLANE, RUNS, SHIPPED, Broker, Cluster
+from kube import BUILD_IMAGE, CONTROL_PLANE, IMAGE, RUNS, Broker, Cluster
 from network_namespace import IsolatedNetwork, network_of
 
 collect_ignore = [] if LONG else ["test_cluster_load.py"]
@@ -21,11 +23,13 @@ def lab(base):
     lab = Cluster(base)
     linked = subprocess.check_output(["ldd", base / "outseal"], text=True)
     sanitizers = ["libasan8", "libubsan1"] if "libasan" in linked else []
-    run_recipe(SHIPPED / "build-image", base / "outseal", base / "image.tar", *sanitizers)
-    with open(base / "image.tar") as image, contextlib.ExitStack() as cleanup:
+    (base / "packaging").symlink_to(REPO / "packaging")
+    (base / "build").symlink_to(base)
+    run_recipe("sh", "-ec", " ".join([BUILD_IMAGE, *sanitizers]), cwd=base)
+    with open(base / "outseal.tar") as image, contextlib.ExitStack() as cleanup:
         fcntl.flock(image, fcntl.LOCK_EX)  # so the lab ends with this process, however that ends
         cleanup.callback(lab.lab, "down")
-        lab.lab("up", base / "image.tar")
+        lab.lab("up", base / "outseal.tar", IMAGE)
         with network_of(lab.pid("lab")):
             lab.broker = Broker(lab)
         yield lab
@@ -74,7 +78,12 @@ def canary(cluster, certificates):
 
 @pytest.fixture
 def outside(cluster, serve, solo):
-    """Starts a broker outside the cluster. `change` edits a copy of the pod template."""
+    """Starts a broker outside the cluster, with the manual's command.
+
+    `change` edits a copy of the pod template.
+    """
+    for name, source in {"tls.crt": "tls.crt", "tls.key": "tls.key", "ca.crt": "tls.crt"}.items():
+        shutil.copy(cluster.folder / source, solo.home / name)
 
     def start(*flags, change=None, namespace="outseal-runs", token=None):
         template = cluster.get(RUNS, "podtemplate", "worker")
@@ -85,18 +94,16 @@ def outside(cluster, serve, solo):
             flags = [*flags, f"--pod-template={template['metadata']['name']}"]
         admin = json.loads(cluster.kubectl("config", "view", "--raw", "--output=json"))
         (solo.home / "token").write_text(token or admin["users"][0]["user"]["token"])
-        broker = serve(
-            f"--tls-cert={cluster.folder}/tls.crt",
-            f"--tls-key={cluster.folder}/tls.key",
-            "--kubernetes",
-            f"--kube-api=https://{CONTROL_PLANE}",
-            f"--kube-ca={cluster.folder}/tls.crt",
-            "--kube-token-file=token",
-            f"--namespace={namespace}",
-            f"--advertise={CONTROL_PLANE}",
-            *flags,
-            listen=f"{CONTROL_PLANE}:0",
-        )
+        places = {
+            "0.0.0.0:8443": f"{CONTROL_PLANE}:0",
+            "broker.example.org": CONTROL_PLANE,
+            "cluster.example.org:6443": CONTROL_PLANE,
+            "outseal-runs": namespace,
+        }
+        command = example("docs/how-to/run-in-a-cluster.md", "--kube-api", places)
+        words = shlex.split(command.replace("\\\n", ""))
+        assert words[:3] == ["outseal", "serve", "--listen"]  # `serve` supplies these words.
+        broker = serve(*words[4:], *flags, listen=words[3])
         broker.ca = cluster.folder / "tls.crt"
         return broker
 

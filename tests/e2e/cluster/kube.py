@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 from pathlib import Path
@@ -13,10 +14,12 @@ from harness import (
     LONG,
     REPO,
     SYSTEM_PATH,
+    example,
     need,
     need_root,
     need_tools,
     processes_with,
+    snippets,
     wait_for,
 )
 from http_server import Client
@@ -27,6 +30,10 @@ NEWER_BIN = CLIENTS / "containerd/bin"
 SHIPPED = REPO / "packaging/kubernetes"
 RUNS = "--namespace=outseal-runs"
 CONTROL_PLANE = "10.77.0.1"
+
+# The first command builds the image, and the second copies it to the registry, under this name.
+BUILD_IMAGE, PUSH_IMAGE = example("docs/how-to/run-in-a-cluster.md", "build-image").splitlines()
+IMAGE = PUSH_IMAGE.rpartition("docker://")[2]
 
 VOLUME = """
 apiVersion: v1
@@ -53,14 +60,14 @@ class Cluster:
         self.folder = folder / "lab"
         programs = f"{NEWER_BIN}:{KUBE_BIN}" if LONG else str(KUBE_BIN)
         self.env = {
-            "PATH": f"{programs}:{SYSTEM_PATH}",
+            "PATH": f"{folder}:{programs}:{SYSTEM_PATH}",
             "LAB": str(self.folder),
             "KUBE_BIN": programs,
             "KUBECONFIG": str(self.folder / "admin.conf"),
             "HOME": str(folder),
         }
         version = re.search(r" v?(\d+)\.", self.call("containerd", "--version"))
-        self.manifests = SHIPPED / ("base" if int(version[1]) >= 2 else "privileged")
+        self.manifests = "base" if int(version[1]) >= 2 else "privileged"
 
     def call(self, *argv, feed=None):
         feed = json.dumps(feed).encode() if isinstance(feed, dict) else feed or b""
@@ -116,16 +123,16 @@ class Cluster:
         """Installs the broker on node1 as the manual says, and returns the broker's certificate."""
         (self.folder / "node1/lib/disk").mkdir()
         self.kubectl("apply", "--filename=-", feed=VOLUME.encode())
-        self.kubectl("apply", "--kustomize", self.manifests)
+        folder = shutil.copytree(SHIPPED, self.folder / "manifests")
+        [settings] = snippets("docs/how-to/run-in-a-cluster.md", "yaml")
+        (folder / "kustomization.yaml").write_text(settings.replace("base", self.manifests, 1))
         # No proxy leads to its Service here, so callers use whichever address its pod has.
         names = ",".join(f"IP:10.244.1.{n}" for n in range(2, 255))
-        cert, key = self.folder / "broker.crt", self.folder / "broker.key"
-        new = (
-            "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=broker"
-        )
-        self.call(*new.split(), "-addext", f"subjectAltName={names}", "-out", cert, "-keyout", key)
-        self.kubectl("-n=outseal", "create", "secret", "tls", "tls", "--cert", cert, "--key", key)
-        return cert
+        callers = {"DNS:broker.outseal.svc": names}
+        commands = example("docs/how-to/run-in-a-cluster.md", "kubectl apply", callers)
+        said = self.call("bash", "-ec", f"cd {folder}; trap 'kill $(jobs -p)' EXIT\n{commands}")
+        assert "Linux " in said.splitlines()[-1], said
+        return folder / "tls.crt"
 
 
 class Broker(Client):

@@ -2,6 +2,9 @@
 
 import json
 import re
+import socket
+import subprocess
+import tarfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from http.client import HTTPException
@@ -11,10 +14,20 @@ import pytest
 import images
 from bundle_checks import judge_bundle
 from fake_kube_api import variables_of
-from harness import FRAMEWORKS, LONG, MIB, REPO, as_client_of, need_frameworks, snippets
+from harness import (
+    FRAMEWORKS,
+    LONG,
+    MIB,
+    REPO,
+    as_client_of,
+    need_frameworks,
+    need_tools,
+    snippets,
+    wait_for,
+)
 from http_server import Client
 from installing import succeed
-from kube import CONTROL_PLANE, RUNS, SHIPPED
+from kube import CONTROL_PLANE, IMAGE, PUSH_IMAGE, RUNS, SHIPPED
 from outseal import Outseal
 
 EXAMPLES = sorted(path.name for path in REPO.glob("examples/*.py"))
@@ -84,6 +97,34 @@ def test_fifty_forks_run_at_once(cluster, broker, canary):
     assert len({run["worker"]["pod"] for run in runs}) == 50
     assert {run["worker"]["node"] for run in runs} == {"node1", "node2"}
     assert all(broker.get(f"/v1/runs/forks%2F{n}/verification")["ok"] for n in range(50))
+
+
+def test_the_manuals_command_puts_the_brokers_image_in_a_registry(cluster, base, solo):
+    need_tools("docker-registry", "skopeo")
+    address = f"{CONTROL_PLANE}:5000"
+    tls = {"certificate": f"{cluster.folder}/tls.crt", "key": f"{cluster.folder}/tls.key"}
+    storage = {"filesystem": {"rootdirectory": str(solo.home / "registry")}}
+    settings = {"version": "0.1", "storage": storage, "http": {"addr": address, "tls": tls}}
+    (solo.home / "registry.yml").write_text(json.dumps(settings))
+    argv = ["docker-registry", "serve", solo.home / "registry.yml"]
+    solo.started.append(subprocess.Popen(argv, stdout=subprocess.DEVNULL))
+
+    def listens():
+        with socket.socket() as probe:
+            return probe.connect_ex((CONTROL_PLANE, 5000)) == 0
+
+    def skopeo(command):
+        command = command.replace("registry.example.org", address)
+        env = solo.env | {"SSL_CERT_FILE": tls["certificate"]}
+        return succeed("sh", "-ec", command, cwd=base, env=env)
+
+    wait_for(listens)
+    skopeo(PUSH_IMAGE)
+    [container] = cluster.get("-n", "outseal", "pod", "broker-0")["spec"]["containers"]
+    assert container["image"] == IMAGE
+    pushed = json.loads(skopeo(f"skopeo inspect --config --raw docker://{IMAGE}"))
+    with tarfile.open(base / "outseal.tar") as built:
+        assert pushed == json.load(built.extractfile("config.json"))
 
 
 def test_the_drill_of_the_manual_holds_in_a_pod(cluster):
