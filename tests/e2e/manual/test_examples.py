@@ -13,6 +13,7 @@ import images
 from harness import (
     FRAMEWORKS,
     REPO,
+    example,
     in_private_mounts,
     make_wheel,
     need_frameworks,
@@ -35,23 +36,18 @@ RUN_ELSEWHERE = [
     ("docs/how-to/install-system-packages.md", "hello", "test_system_packages.py"),
     ("docs/reference/frameworks.md", "@contained", "test_frameworks.py"),
     ("docs/reference/python.md", "from outseal import", "test_python.py"),
+    ("docs/how-to/use-an-image.md", "build-python", "test_packaging.py"),
+    ("docs/formats.md", "cosign", "test_cosign.py"),
+    ("README.md", "scripts/demo", "test_examples.py"),
+    (INSTALL, "cmake --install", "test_install.py"),
+    (INSTALL, "cpack", "installing.py"),
+    (INSTALL, "pip install", "test_wheel.py"),
+    (INSTALL, "systemctl", "test_cgroup_v2.py"),
+    (CLUSTER, "build-image", "kube.py"),
+    (CLUSTER, "kubectl apply", "kube.py"),
     (CLUSTER, "-- drill", "test_cluster_runs.py"),
+    (CLUSTER, "--kube-api", "cluster/conftest.py"),
     (CLUSTER, "team-a/job", "test_cluster_runs.py"),
-]
-
-# These blocks build or install software, or need a cluster. The named file takes the same steps,
-# with its own paths and addresses, and must contain the words in the last column.
-COVERED_ELSEWHERE = [
-    ("README.md", "scripts/demo", ".ci/run", "scripts/demo"),
-    (INSTALL, "cmake --install", "tests/**/test_install.py", "--install"),
-    (INSTALL, "cpack", "tests/support/installing.py", "cpack"),
-    (INSTALL, "pip install .", "tests/**/test_wheel.py", "pip"),
-    (INSTALL, "systemctl", "tests/**/test_cgroup_v2.py", "systemctl start outseal"),
-    ("docs/how-to/use-an-image.md", "build-python", "tests/**/test_packaging.py", "build-python"),
-    (CLUSTER, "build-image", "tests/e2e/cluster/conftest.py", "build-image"),
-    (CLUSTER, "kubectl apply", "tests/e2e/cluster/kube.py", "--kustomize"),
-    (CLUSTER, "--kube-api", "tests/e2e/cluster/conftest.py", "--kube-api"),
-    ("docs/formats.md", "cosign", "tests/**/test_cosign.py", "verify-blob-attestation"),
 ]
 
 # The files that the pages suppose the reader to have.
@@ -96,7 +92,7 @@ AFTERWARDS = {
 
 
 def steps_to_run(page):
-    elsewhere = [row[1] for row in RUN_ELSEWHERE + COVERED_ELSEWHERE if row[0] == page]
+    elsewhere = [row[1] for row in RUN_ELSEWHERE if row[0] == page]
     return [
         step
         for language, text in blocks_of(page)
@@ -197,15 +193,17 @@ def test_the_first_pages_work_for_an_ordinary_user_with_no_files(page, user):
 @pytest.mark.parametrize(("page", "words", "name"), RUN_ELSEWHERE)
 def test_a_block_that_is_run_elsewhere_is_read_there(page, words, name):
     assert any(words in text for _, text in blocks_of(page))
-    [test] = REPO.glob(f"tests/e2e/*/{name}")
-    assert f'snippets("{page}"' in test.read_text()
+    [test] = REPO.glob(f"tests/**/{name}")
+    calls = f'snippets("{page}"', f'example("{page}", "{words}"'
+    assert any(call in test.read_text() for call in calls)
 
 
-@pytest.mark.parametrize(("page", "words", "pattern", "evidence"), COVERED_ELSEWHERE)
-def test_a_block_that_is_covered_elsewhere_has_its_test(page, words, pattern, evidence):
-    assert sum(words in text for _, text in blocks_of(page)) == 1
-    [test] = REPO.glob(pattern)
-    assert evidence in test.read_text()
+def test_ci_runs_the_scripts_that_the_readme_begins_with():
+    """CI gives scripts/test the flag --all, which only adds suites."""
+    lines = (REPO / ".ci/run").read_text().splitlines()
+    for line in example("README.md", "scripts/demo").splitlines():
+        command = line.partition("#")[0].strip()
+        assert command in lines or f"{command} --all" in lines
 
 
 @pytest.mark.parametrize("policy", snippets("docs/reference/policy.md", "json"))
