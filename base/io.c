@@ -88,6 +88,22 @@ int io_drain(int fd, uint64_t limit, const struct sink *to, struct error *err)
     return io_drain_until(fd, -1, limit, to, err);
 }
 
+int io_write_until(int fd, int cancel_fd, const void *data, size_t size)
+{
+    struct pollfd events[] = {{.fd = fd, .events = POLLOUT}, {.fd = cancel_fd, .events = POLLIN}};
+    for (size_t done = 0; done < size;) {
+        ssize_t wrote = write(fd, (const char *)data + done, size - done);
+        if (wrote < 0 && errno != EAGAIN && errno != EINTR)
+            return -1;
+        done += wrote > 0 ? (size_t)wrote : 0;
+        if (wrote < 0 && poll(events, COUNT_OF(events), -1) > 0 && events[1].revents) {
+            errno = ECANCELED;
+            return -1;
+        }
+    }
+    return 0;
+}
+
 int io_drain_until(int fd, int cancel_fd, uint64_t limit, const struct sink *to, struct error *err)
 {
     char block[64 * 1024];
@@ -95,7 +111,9 @@ int io_drain_until(int fd, int cancel_fd, uint64_t limit, const struct sink *to,
     for (uint64_t total = 0;;) {
         if (cancel_fd >= 0 && poll(events, COUNT_OF(events), -1) > 0 && events[1].revents)
             return io_cancelled(err);
-        ssize_t got = io_read(fd, block, sizeof block);
+        ssize_t got = (cancel_fd >= 0 ? read : io_read)(fd, block, sizeof block);
+        if (got < 0 && (errno == EAGAIN || errno == EINTR))
+            continue;
         if (got <= 0)
             return got < 0 ? error_errno(err, errno, "cannot read") : 0;
         total += (uint64_t)got;

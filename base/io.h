@@ -21,6 +21,9 @@ struct sink sink_to_fd(int *fd);
  * return -1 with errno set. */
 ssize_t io_read(int fd, void *data, size_t size);
 int io_write(int fd, const void *data, size_t size);
+/* Works like io_write on a non-blocking descriptor, but fails with ECANCELED if it would have to
+ * wait while `cancel_fd` is readable. */
+int io_write_until(int fd, int cancel_fd, const void *data, size_t size);
 
 /* Waits until `fd` is readable, for ever if `timeout_ms` is -1. A signal ends the wait early. */
 bool io_await(int fd, int timeout_ms);

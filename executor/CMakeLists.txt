@@ -6,9 +6,9 @@ add_custom_command(OUTPUT "${GENERATED_DIR}/filters.inc"
                    COMMAND seccomp_allowlist "${GENERATED_DIR}/filters.inc"
                    DEPENDS seccomp_allowlist VERBATIM)
 
-add_executable(outseal_init init/init.c init/cpu_affinity.c init/dns_message.c
-    init/docker_init.c init/fallocate.c init/host_table.c init/intercept.c init/listeners.c
-    init/network.c init/network_requests.c init/relay.c init/resolver.c "${GENERATED_DIR}/filters.inc")
+file(GLOB init_sources CONFIGURE_DEPENDS init/*.c)
+list(FILTER init_sources EXCLUDE REGEX "/seccomp_allowlist\\.c$")
+add_executable(outseal_init ${init_sources} "${GENERATED_DIR}/filters.inc")
 target_link_options(outseal_init PRIVATE -static-pie -s LINKER:--gc-sections)
 
 file(GLOB sources CONFIGURE_DEPENDS *.c bubblewrap/*.c cgroup/*.c docker/*.c setup/*.c supervise/*.c)

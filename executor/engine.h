@@ -9,6 +9,8 @@
  *   destroy   removes the container
  *   release   frees the plan
  *
+ * A session uses the functions of executor/supervise/session_container.h in the place of `exec`.
+ *
  * Every engine makes four promises:
  *  - All writes go to the container's "volume", which is one folder on the host.
  *  - The only way out of the container is the egress socket, a Unix socket that leads to the
@@ -19,6 +21,7 @@
 
 #include <jansson.h>
 #include <linux/limits.h>
+#include <sys/ioctl.h>
 #include <sys/types.h>
 
 #include "base/io.h"
@@ -89,6 +92,7 @@ struct container_spec {
     uint16_t egress_port; /* the port inside that leads to WORKSPACE_EGRESS, or 0 */
     struct buffer hosts;  /* of struct init_host; these lead to WORKSPACE_EGRESS too */
     int cancel_fd;        /* turns readable to cancel `create`, or is -1 */
+    uint64_t session_ms;  /* the lifetime of a session, or 0 for a container with one command */
     /* This is empty unless `home` is set. */
     struct overlaid_folders overlaid;
     /* This is what each tree holds already, which may be over the quota. */
@@ -113,6 +117,12 @@ struct exec_request {
     /* These sinks receive stdout and stderr. Each sink is written from its own thread, and may
      * block without delaying any limit. If a sink fails, the command finds that pipe closed. */
     struct sink streams[2];
+    struct sink stdin_copy; /* is given each byte that is read from `stdin_fd`, or is zeroed */
+
+    /* If this size has rows, a session's command gets a terminal, which writes to the first sink.
+     * Each struct winsize that can be read from `resize_fd`, which may be -1, resizes it. */
+    struct winsize terminal;
+    int resize_fd;
 };
 
 /* How a limit is enforced. */

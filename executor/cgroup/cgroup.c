@@ -227,18 +227,23 @@ int cgroup_enter(const struct cgroup *cgroup)
     return 0;
 }
 
+bool cgroup_is_frozen(const struct cgroup *cgroup)
+{
+    const struct cgroup_folder *folder = &cgroup->of[CONTROLLER_FREEZER];
+    char text[128];
+    io_read_setting(folder->dir, folder->unified ? "cgroup.events" : "freezer.state", text,
+                    sizeof text);
+    return strstr(text, folder->unified ? "frozen 1" : "FROZEN");
+}
+
 void cgroup_freeze(const struct cgroup *cgroup)
 {
     const struct cgroup_folder *folder = &cgroup->of[CONTROLLER_FREEZER];
     if (set_frozen(folder->dir, folder->unified, true) < 0)
         return;
-    for (uint64_t end = clock_ms() + FREEZE_TIMEOUT_MS; clock_ms() < end; clock_sleep_ms(1)) {
-        char text[128];
-        io_read_setting(folder->dir, folder->unified ? "cgroup.events" : "freezer.state", text,
-                        sizeof text);
-        if (strstr(text, folder->unified ? "frozen 1" : "FROZEN"))
-            return;
-    }
+    for (uint64_t end = clock_ms() + FREEZE_TIMEOUT_MS;
+         !cgroup_is_frozen(cgroup) && clock_ms() < end;)
+        clock_sleep_ms(1);
 }
 
 void cgroup_thaw(const struct cgroup *cgroup)

@@ -46,6 +46,7 @@ enum enforcement cgroup_enforcement(const struct cgroup *cgroup, enum controller
 int cgroup_enter(const struct cgroup *cgroup);
 
 void cgroup_freeze(const struct cgroup *cgroup); /* waits a moment for the freeze to take hold */
+bool cgroup_is_frozen(const struct cgroup *cgroup);
 void cgroup_thaw(const struct cgroup *cgroup);
 /* A frozen init cannot end its container when the broker dies. This function starts a "thawer"
  * process that thaws the cgroup once `*alive` closes, as happens at the broker's death. Returns the

@@ -27,50 +27,56 @@ enum {
     MAX_QUEUED = 64,
 };
 
-static int listener = -1;
+struct call {
+    int listener;
+    struct seccomp_notif notice;
+};
+
+static int listeners[INTERCEPT_MAX_EVENTS];
+static size_t listener_count;
 static bool acts_as_root;
 static bool killed_32_bit;
 
 /* These calls of fallocate wait for their turn, so that other calls need not wait behind them. The
  * supervisor has been asked about the first, which `allocation` describes. */
-static struct seccomp_notif queue[MAX_QUEUED];
+static struct call queue[MAX_QUEUED];
 static size_t queued;
 static struct allocation allocation;
 
 /* The supervisor pauses the command before it refuses space. Before Linux 5.19 that pause
  * interrupts the call, which then starts again. So a refusal that did not arrive is kept here, and
  * answers the repeated call. */
-static struct seccomp_notif missed_refusals[MAX_QUEUED];
+static struct call missed_refusals[MAX_QUEUED];
 static size_t missed_count;
 
 /* Ends a call with `result`, which is a negative errno for a failure. Returns false if the caller
  * no longer waits. */
-static bool answer(const struct seccomp_notif *call, long result)
+static bool answer(const struct call *call, long result)
 {
     struct seccomp_notif_resp response = {
-        .id = call->id, .val = result < 0 ? 0 : result, .error = result < 0 ? (int)result : 0};
-    return ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &response) == 0;
+        .id = call->notice.id, .val = result < 0 ? 0 : result, .error = result < 0 ? (int)result : 0};
+    return ioctl(call->listener, SECCOMP_IOCTL_NOTIF_SEND, &response) == 0;
 }
 
-static bool still_waits(const struct seccomp_notif *call)
+static bool still_waits(const struct call *call)
 {
-    return ioctl(listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &call->id) == 0;
+    return ioctl(call->listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &call->notice.id) == 0;
 }
 
 /* Reads or writes the caller's memory, and returns whether all of it was copied. Docker 20.10
  * forbids the direct calls, but unlike bubblewrap it leaves /proc writable. */
-static bool copy_memory(const struct seccomp_notif *call, int mode, uint64_t address, void *data,
+static bool copy_memory(const struct call *call, int mode, uint64_t address, void *data,
                         size_t size)
 {
     struct iovec ours = {.iov_base = data, .iov_len = size};
     struct iovec theirs = {.iov_len = size};
     memcpy(&theirs.iov_base, &address, sizeof theirs.iov_base);
     ssize_t copied = mode == O_RDONLY
-                         ? process_vm_readv((pid_t)call->pid, &ours, 1, &theirs, 1, 0)
-                         : process_vm_writev((pid_t)call->pid, &ours, 1, &theirs, 1, 0);
+                         ? process_vm_readv((pid_t)call->notice.pid, &ours, 1, &theirs, 1, 0)
+                         : process_vm_writev((pid_t)call->notice.pid, &ours, 1, &theirs, 1, 0);
     if (copied < 0 && errno != EFAULT) {
         char path[32];
-        snprintf(path, sizeof path, "/proc/%u/mem", call->pid);
+        snprintf(path, sizeof path, "/proc/%u/mem", call->notice.pid);
         OWNED_FD memory = open(path, mode | O_CLOEXEC);
         copied = mode == O_RDONLY ? pread(memory, data, size, (off_t)address)
                                   : pwrite(memory, data, size, (off_t)address);
@@ -80,15 +86,15 @@ static bool copy_memory(const struct seccomp_notif *call, int mode, uint64_t add
 
 /* Copies `data` to the caller, and ends the call with `result`. If the caller's memory cannot be
  * written, as when it is not dumpable, the kernel makes the call and gives the host's figures. */
-static void answer_with(const struct seccomp_notif *call, long result, uint64_t address, void *data,
+static void answer_with(const struct call *call, long result, uint64_t address, void *data,
                         size_t size)
 {
-    struct seccomp_notif_resp pass_on = {.id = call->id, .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE};
+    struct seccomp_notif_resp pass_on = {.id = call->notice.id, .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE};
     /* Before Linux 5.19 a signal can end the call, and the memory may then have another use. */
     if (still_waits(call) && copy_memory(call, O_WRONLY, address, data, size))
         answer(call, result);
     else
-        ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &pass_on);
+        ioctl(call->listener, SECCOMP_IOCTL_NOTIF_SEND, &pass_on);
 }
 
 /* Returns the number that follows `key` in a file of /proc, or 0. */
@@ -100,10 +106,10 @@ static uint64_t read_field(const char *path, const char *key, int base)
     return found ? strtoull(found + strlen(key), NULL, base) : 0;
 }
 
-static uint64_t status_field(const struct seccomp_notif *call, const char *key, int base)
+static uint64_t status_field(const struct call *call, const char *key, int base)
 {
     char path[32];
-    snprintf(path, sizeof path, "/proc/%u/status", call->pid);
+    snprintf(path, sizeof path, "/proc/%u/status", call->notice.pid);
     return read_field(path, key, base);
 }
 
@@ -112,7 +118,7 @@ static uint64_t memory_figure(const char *key)
     return read_field("/proc/meminfo", key, 10) * 1024;
 }
 
-static void serve_sysinfo(const struct seccomp_notif *call)
+static void serve_sysinfo(const struct call *call)
 {
     struct sysinfo info = {0};
     sysinfo(&info);
@@ -120,22 +126,22 @@ static void serve_sysinfo(const struct seccomp_notif *call)
     info.freeram = memory_figure("MemFree:");
     info.sharedram = info.bufferram = info.totalswap = info.freeswap = 0;
     info.mem_unit = 1;
-    answer_with(call, 0, call->data.args[0], &info, sizeof info);
+    answer_with(call, 0, call->notice.data.args[0], &info, sizeof info);
 }
 
 /* The first two arguments of both calls about affinity are a thread and the size of a mask. */
-static pid_t affinity_thread(const struct seccomp_notif *call)
+static pid_t affinity_thread(const struct call *call)
 {
-    return (pid_t)call->data.args[0] ?: (pid_t)call->pid;
+    return (pid_t)call->notice.data.args[0] ?: (pid_t)call->notice.pid;
 }
 
-static size_t affinity_size(const struct seccomp_notif *call)
+static size_t affinity_size(const struct call *call)
 {
-    uint32_t size = (uint32_t)call->data.args[1];
+    uint32_t size = (uint32_t)call->notice.data.args[1];
     return size < sizeof(struct cpu_mask) ? size : sizeof(struct cpu_mask);
 }
 
-static void serve_get_affinity(const struct seccomp_notif *call)
+static void serve_get_affinity(const struct call *call)
 {
     struct cpu_mask real = {0};
     long size = syscall(SYS_sched_getaffinity, affinity_thread(call), affinity_size(call), &real);
@@ -144,15 +150,15 @@ static void serve_get_affinity(const struct seccomp_notif *call)
         return;
     }
     struct cpu_mask shown = cpu_affinity_to_shown(&real);
-    answer_with(call, size, call->data.args[2], &shown, (size_t)size);
+    answer_with(call, size, call->notice.data.args[2], &shown, (size_t)size);
 }
 
 /* The kernel never gets this call as it is, because the command could then leave its CPUs. If the
  * mask cannot be read, the call succeeds and does nothing. */
-static long set_affinity(const struct seccomp_notif *call)
+static long set_affinity(const struct call *call)
 {
     struct cpu_mask shown = {0};
-    if (!copy_memory(call, O_RDONLY, call->data.args[2], &shown, affinity_size(call)))
+    if (!copy_memory(call, O_RDONLY, call->notice.data.args[2], &shown, affinity_size(call)))
         return errno == EFAULT || errno == EIO ? -EFAULT : 0;
     struct cpu_mask real = cpu_affinity_to_real(&shown);
     /* sched_getcpu gives the host's numbers, so a thread that binds itself to its current CPU may
@@ -163,28 +169,28 @@ static long set_affinity(const struct seccomp_notif *call)
 }
 
 /* Returns whether the call repeats one whose refusal did not arrive, and forgets that refusal. */
-static bool take_missed_refusal(const struct seccomp_notif *call)
+static bool take_missed_refusal(const struct call *call)
 {
     for (size_t i = 0; i < MAX_QUEUED; i++) {
-        struct seccomp_notif *missed = &missed_refusals[i];
-        if (missed->pid != call->pid)
+        struct call *missed = &missed_refusals[i];
+        if (missed->notice.pid != call->notice.pid)
             continue;
-        missed->pid = 0;
-        return memcmp(missed->data.args, call->data.args, 4 * sizeof *call->data.args) == 0;
+        missed->notice.pid = 0;
+        return memcmp(missed->notice.data.args, call->notice.data.args, 4 * sizeof *call->notice.data.args) == 0;
     }
     return false;
 }
 
 /* Returns true if the supervisor has been asked about the call, and false if the call has ended. */
-static bool ask_for_space(const struct seccomp_notif *call)
+static bool ask_for_space(const struct call *call)
 {
     if (!still_waits(call))
         return false;
     int failure = take_missed_refusal(call)
                       ? ENOSPC
                       : fallocate_open(&allocation, (pid_t)status_field(call, "\nTgid:", 10),
-                                       (pid_t)call->pid, (int)call->data.args[0],
-                                       (off_t)call->data.args[2], (off_t)call->data.args[3]);
+                                       (pid_t)call->notice.pid, (int)call->notice.data.args[0],
+                                       (off_t)call->notice.data.args[2], (off_t)call->notice.data.args[3]);
     if (failure) {
         answer(call, -failure);
         return false;
@@ -210,7 +216,7 @@ static void advance_queue(void)
         drop_first_queued();
 }
 
-static void serve_fallocate(const struct seccomp_notif *call)
+static void serve_fallocate(const struct call *call)
 {
     queue[queued++] = *call;
     if (queued == 1)
@@ -229,49 +235,58 @@ void intercept_finish_allocation(bool granted)
 
 /* apk changes its root to "/" before each of a package's scripts. That changes nothing, so it may
  * succeed. The kernel never gets the call. */
-static bool keeps_root(const struct seccomp_notif *call)
+static bool keeps_root(const struct call *call)
 {
     char path[2];
     char cwd[32];
     struct stat root;
     struct stat target;
-    snprintf(cwd, sizeof cwd, "/proc/%u/cwd", call->pid);
-    if (!copy_memory(call, O_RDONLY, call->data.args[0], path, sizeof path) || path[1])
+    snprintf(cwd, sizeof cwd, "/proc/%u/cwd", call->notice.pid);
+    if (!copy_memory(call, O_RDONLY, call->notice.data.args[0], path, sizeof path) || path[1])
         return false;
     return path[0] == '/' || (path[0] == '.' && stat("/", &root) == 0 && stat(cwd, &target) == 0 &&
                               target.st_dev == root.st_dev && target.st_ino == root.st_ino);
 }
 
 /* The process dies of SIGSYS, as if the filter had killed it, unless it would survive that. */
-static void kill_32_bit(const struct seccomp_notif *call)
+static void kill_32_bit(const struct call *call)
 {
     uint64_t survived = status_field(call, "\nSigBlk:", 16) | status_field(call, "\nSigIgn:", 16) |
                         status_field(call, "\nSigCgt:", 16);
-    syscall(SYS_tkill, call->pid, survived >> (SIGSYS - 1) & 1 ? SIGKILL : SIGSYS);
+    syscall(SYS_tkill, call->notice.pid, survived >> (SIGSYS - 1) & 1 ? SIGKILL : SIGSYS);
     killed_32_bit = true;
     answer(call, -ENOSYS);
 }
 
-void intercept_open(int fd, bool as_root)
+bool intercept_has_room(void)
 {
+    return listener_count + INIT_MAX_COMMANDS < INTERCEPT_MAX_EVENTS;
+}
+
+void intercept_add(int listener, bool as_root)
+{
+    if (listener < 0)
+        return;
     acts_as_root = as_root;
-    listener = fd;
+    listeners[listener_count++] = listener;
     /* A signal can interrupt a call until the init has received it. This flag shortens that time,
      * because the init then runs at once on the caller's CPU. */
     ioctl(listener, SECCOMP_IOCTL_NOTIF_SET_FLAGS, SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP);
 }
 
-struct pollfd intercept_watch(void)
+size_t intercept_watch(struct pollfd events[static INTERCEPT_MAX_EVENTS])
 {
-    return (struct pollfd){.fd = queued == MAX_QUEUED ? -1 : listener, .events = POLLIN};
+    for (size_t i = 0; i < listener_count; i++)
+        events[i] = (struct pollfd){.fd = queued == MAX_QUEUED ? -1 : listeners[i], .events = POLLIN};
+    return listener_count;
 }
 
-void intercept_serve(const struct pollfd *event)
+static void serve_call(int listener)
 {
-    struct seccomp_notif call = {0};
-    if (!(event->revents & POLLIN) || ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call) < 0)
+    struct call call = {.listener = listener};
+    if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call.notice) < 0)
         return;
-    switch (call.data.arch == NATIVE_ARCHITECTURE ? call.data.nr : -1) {
+    switch (call.notice.data.arch == NATIVE_ARCHITECTURE ? call.notice.data.nr : -1) {
     case SYS_sysinfo:
         serve_sysinfo(&call);
         break;
@@ -292,7 +307,29 @@ void intercept_serve(const struct pollfd *event)
     }
 }
 
-bool intercept_killed_32_bit(void)
+/* The kernel hangs up a listener when the last process that has its filter is gone. */
+static void remove_listener(size_t index)
 {
-    return killed_32_bit;
+    for (size_t i = 0; i < queued; i++)
+        if (queue[i].listener == listeners[index])
+            queue[i].listener = -1;
+    close(listeners[index]);
+    listeners[index] = listeners[--listener_count];
+}
+
+void intercept_serve(const struct pollfd *events)
+{
+    for (size_t i = listener_count; i-- > 0;) {
+        if (events[i].revents & POLLIN && queued < MAX_QUEUED)
+            serve_call(listeners[i]);
+        else if (events[i].revents & POLLHUP)
+            remove_listener(i);
+    }
+}
+
+bool intercept_take_killed_32_bit(void)
+{
+    bool killed = killed_32_bit;
+    killed_32_bit = false;
+    return killed;
 }

@@ -18,14 +18,22 @@
 
 #include <poll.h>
 #include <stdbool.h>
+#include <stddef.h>
 
-/* Takes ownership of the listener `fd`. Until then, the other functions do nothing. */
-void intercept_open(int fd, bool as_root);
-/* Returns the event to poll for. */
-struct pollfd intercept_watch(void);
-/* Handles one call after the poll. */
-void intercept_serve(const struct pollfd *event);
+enum {
+    /* Each command has a listener, which lasts for as long as any of its processes. */
+    INTERCEPT_MAX_EVENTS = 1024,
+};
+
+/* Returns whether a command that starts now can be given a listener. */
+bool intercept_has_room(void);
+/* Takes ownership of a listener, which may be -1. */
+void intercept_add(int listener, bool as_root);
+/* Fills in the events to poll for, and returns their number. */
+size_t intercept_watch(struct pollfd events[static INTERCEPT_MAX_EVENTS]);
+/* Handles those events after the poll. */
+void intercept_serve(const struct pollfd *events);
 /* Ends the call of fallocate for which the supervisor was asked. */
 void intercept_finish_allocation(bool granted);
-/* Returns whether a process was killed for a 32-bit call. */
-bool intercept_killed_32_bit(void);
+/* Returns whether a process was killed for a 32-bit call since this was last asked. */
+bool intercept_take_killed_32_bit(void);

@@ -152,18 +152,34 @@ int listeners_accept(struct destination *destination)
     return connection >= 0 && find_destination(connection, destination) ? fd_take(&connection) : -1;
 }
 
-int listeners_connect_own_server(const struct destination *destination)
+static int connect_unredirected(struct in6_addr address, uint16_t port)
 {
-    if (!redirected || !destination->host || !init_is_loopback(&destination->address) ||
-        host_table_is_assigned(&destination->address))
-        return -1;
-    union socket_address to = to_socket_address(&destination->address, destination->port);
+    union socket_address to = to_socket_address(&address, port);
     OWNED_FD server = open_socket(&to);
     int priority = INIT_UNREDIRECTED_PRIORITY;
-    if (setsockopt(server, SOL_SOCKET, SO_PRIORITY, &priority, sizeof priority) < 0 ||
+    if ((redirected && setsockopt(server, SOL_SOCKET, SO_PRIORITY, &priority, sizeof priority) < 0) ||
         (connect(server, &to.any, size_of(&to)) < 0 && errno != EINPROGRESS))
         return -1;
     struct pollfd event = {.fd = server, .events = POLLOUT};
     poll(&event, 1, REFUSAL_TIMEOUT_MS);
     return event.revents & POLLERR ? -1 : fd_take(&server);
+}
+
+int listeners_connect_own_server(const struct destination *destination)
+{
+    if (!redirected || !destination->host || !init_is_loopback(&destination->address) ||
+        host_table_is_assigned(&destination->address))
+        return -1;
+    return connect_unredirected(destination->address, destination->port);
+}
+
+int listeners_connect_port(uint16_t port)
+{
+    /* The init's own listeners lead out of the container, which a published port must not. */
+    struct in6_addr loopback = init_map_address((struct in_addr){htonl(INADDR_LOOPBACK)});
+    if (open_everywhere[port] || (!redirected && (host_table_find(&loopback, port) ||
+                                                  host_table_find(&in6addr_loopback, port))))
+        return -1;
+    int server = connect_unredirected(loopback, port);
+    return server >= 0 ? server : connect_unredirected(in6addr_loopback, port);
 }

@@ -30,3 +30,5 @@ int listeners_accept(struct destination *destination);
 /* A granted loopback address is also an address of the code's own servers, which take precedence.
  * Returns a connection to such a server, or -1 if there is none. */
 int listeners_connect_own_server(const struct destination *destination);
+/* Returns a connection to the code's server on this port of 127.0.0.1 or ::1, or -1. */
+int listeners_connect_port(uint16_t port);

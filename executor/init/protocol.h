@@ -7,6 +7,10 @@
  *   3. The supervisor sends INIT_EXEC, for which it need not wait until the init is ready.
  *   4. The init runs the command, and sends a final report once every other process is gone.
  *
+ * The init of a session accepts any number of commands, and sends its final report only when the
+ * container ends. Each of its commands has a socket of its own, on which the supervisor sends a
+ * struct init_command_request and the init reports how that command ended.
+ *
  * The command and its variables go only to the init, so they appear in no command line of an engine
  * and in no daemon's records. */
 #pragma once
@@ -14,12 +18,16 @@
 #include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include "executor/network_protocol.h"
 
 enum {
-    INIT_FD_CONTROL = 3, /* the init's descriptor for the socket */
+    INIT_FD_CONTROL = 3,    /* the init's descriptor for the socket */
+    INIT_MAX_COMMANDS = 64, /* how many commands a session runs at once */
+    /* The init waits this long after a timeout before it acts in the supervisor's place. */
+    INIT_OVERDUE_GRACE_MS = 1000,
 };
 
 /* A daemon cannot pass descriptors, so under a daemon the init connects to this path, and gets its
@@ -41,12 +49,13 @@ struct init_spec {
     uint64_t relay_port;     /* or 0 */
     uint64_t has_hosts;      /* 1 if the next message is an array of struct init_host */
     uint64_t acts_as_root;   /* 1 if changes of owner and user succeed and do nothing */
+    uint64_t session_ms;     /* the lifetime of a session, or 0 for a container with one command */
     /* The command runs with these ids under gVisor. Both are 0 under any other runtime. */
     uint32_t gvisor_user;
     uint32_t gvisor_group;
 };
 
-/* After the init_spec, each message from the supervisor is one of these bytes. */
+/* After the init_spec, each message from the supervisor begins with one of these bytes. */
 enum init_request {
     INIT_EXEC = 'x',
     INIT_PAUSE = 'p', /* with SIGSTOP, for hosts that have no cgroup freezer */
@@ -55,6 +64,20 @@ enum init_request {
     /* One of these two answers each INIT_WANTS_SPACE. */
     INIT_GRANT_SPACE = 'g',
     INIT_REFUSE_SPACE = 'n',
+    /* The last two requests are for a session, and each carries one descriptor. */
+    INIT_DISCARD = 'd', /* Read this pipe, to which a background process may still write. */
+    INIT_CONNECT = 'o', /* Relay this socket to a port of the container's loopback. */
+};
+
+struct init_session_request {
+    char type;     /* an enum init_request */
+    uint16_t port; /* for INIT_CONNECT */
+};
+
+/* Closing a command's socket has the same effect as `kills`. */
+struct init_command_request {
+    bool kills;
+    struct winsize terminal; /* the terminal's new size, unless `kills` is set */
 };
 
 /* INIT_EXEC carries these descriptors. The command's stdio is separate from the init's, so that an
@@ -64,6 +87,7 @@ enum {
     INIT_EXEC_STDOUT,
     INIT_EXEC_STDERR,
     INIT_EXEC_COMMAND, /* a file with a struct init_command, and the strings that follow it */
+    INIT_EXEC_SOCKET,  /* the command's own socket, which only a session's command has */
     INIT_EXEC_FDS,
 };
 
@@ -73,6 +97,7 @@ struct init_command {
     uint64_t prefer_bash;
     uint32_t argument_count;
     uint32_t variable_count;
+    struct winsize terminal; /* If this has rows, a session's command gets a terminal. */
 };
 
 /* A view is a descriptor that was opened inside the container, through which the supervisor can
@@ -112,6 +137,8 @@ enum init_report_type {
     INIT_OVERDUE, /* The timeout passed and the supervisor, probably suspended, did not act. */
     INIT_STOPPED,
     INIT_NO_CWD, /* The command did not start, and `code` is the errno of chdir. */
+    /* A session's command did not start for another reason, and `code` is the errno. */
+    INIT_NOT_STARTED,
 };
 
 struct init_report {

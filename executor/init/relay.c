@@ -1,6 +1,7 @@
 #include "executor/init/relay.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <sys/un.h>
 
@@ -125,6 +126,16 @@ static void accept_connection(void)
     if (outer >= 0 || (outer = connect_to_proxy(request)) >= 0)
         connections[connection_count++] = (struct relayed_connection){
             .fd = {fd_take(&inner), outer}, .awaits_reply = request[0] != '\0'};
+}
+
+void relay_add_inbound(int *outer, uint16_t port)
+{
+    int inner = *outer >= 0 && connection_count < RELAY_MAX_CONNECTIONS &&
+                        fcntl(*outer, F_SETFL, O_NONBLOCK) == 0
+                    ? listeners_connect_port(port)
+                    : -1;
+    if (inner >= 0)
+        connections[connection_count++] = (struct relayed_connection){.fd = {inner, fd_take(outer)}};
 }
 
 void relay_report_lookup(const char *name)

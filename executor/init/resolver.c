@@ -89,11 +89,12 @@ void resolver_serve(int socket)
                client_size);
 }
 
-void resolver_list_unresolved(char names[static INIT_UNRESOLVED_BYTES])
+void resolver_take_unresolved(char names[static INIT_UNRESOLVED_BYTES])
 {
     size_t size = 0;
     for (size_t i = 0; i < unresolved_count; i++)
         if (size + strlen(unresolved[i]) + sizeof " " <= INIT_UNRESOLVED_BYTES)
             size +=
                 (size_t)snprintf(names + size, INIT_UNRESOLVED_BYTES - size, "%s ", unresolved[i]);
+    unresolved_count = 0;
 }

@@ -9,5 +9,6 @@
 int resolver_open(const struct init_spec *spec);
 /* Answers one query, if any is waiting. */
 void resolver_serve(int socket);
-/* Copies the first names that were asked for and are not granted, with a space after each. */
-void resolver_list_unresolved(char names[static INIT_UNRESOLVED_BYTES]);
+/* Copies the first names that were asked for and are not granted, with a space after each.
+ * The next call lists only the names that are asked for after this one. */
+void resolver_take_unresolved(char names[static INIT_UNRESOLVED_BYTES]);

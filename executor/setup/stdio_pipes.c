@@ -1,6 +1,8 @@
 #include "executor/setup/stdio_pipes.h"
 
 #include <fcntl.h>
+#include <poll.h>
+#include <sys/eventfd.h>
 
 static int open_pipe(int *read_end, int *write_end)
 {
@@ -30,17 +32,48 @@ static int open_stdin(struct stdio_pipes *pipes, const struct exec_request *requ
     if (source < 0)
         return pipes->inner[0] = open("/dev/null", O_RDONLY | O_CLOEXEC);
     pipes->pumps[0].from = fcntl(source, F_DUPFD_CLOEXEC, 0);
-    return pipes->pumps[0].from < 0 ? -1 : open_pipe(&pipes->inner[0], &pipes->pumps[0].to);
+    if (pipes->pumps[0].from < 0 || open_pipe(&pipes->inner[0], &pipes->pumps[0].to) < 0)
+        return -1;
+    return fcntl(pipes->pumps[0].to, F_SETFL, O_NONBLOCK);
+}
+
+/* A background process may hold the command's stdin and never read it, so this write can be
+ * stopped. */
+static int write_stdin(void *context, const void *data, size_t size, struct error *err)
+{
+    const struct pump *pump = context;
+    if (sink_write(pump->sink, data, size, err) < 0)
+        return -1;
+    return io_write_until(pump->to, pump->stop, data, size) < 0 ? io_cancelled(err) : 0;
+}
+
+/* Passes on the bytes that the pipe holds now, and none that are written later. Returns whether a
+ * process still has the pipe open. */
+static bool drain_pending(const struct pump *pump)
+{
+    char block[16 * 1024];
+    int pending = 0;
+    ioctl(pump->from, FIONREAD, &pending);
+    for (size_t left = (size_t)pending; left > 0;) {
+        ssize_t size = read(pump->from, block, left < sizeof block ? left : sizeof block);
+        if (size <= 0 || sink_write(pump->sink, block, (size_t)size, &(struct error){0}) < 0)
+            break;
+        left -= (size_t)size;
+    }
+    struct pollfd event = {.fd = pump->from};
+    return poll(&event, 1, 0) == 0;
 }
 
 /* A sink that fails records its own error, so the pump only closes the pipe. */
 static void *run_pump(void *context)
 {
     struct pump *pump = context;
-    struct sink feed = sink_to_fd(&pump->to);
-    struct error ignored;
-    io_drain(pump->from, UINT64_MAX, pump->sink ? pump->sink : &feed, &ignored);
-    fd_close(&pump->from);
+    bool is_stdin = pump->to >= 0;
+    struct sink feed = {write_stdin, pump};
+    struct error failure = {0};
+    io_drain_until(pump->from, pump->stop, UINT64_MAX, is_stdin ? &feed : pump->sink, &failure);
+    if (is_stdin || failure.code != ECANCELED || !drain_pending(pump))
+        fd_close(&pump->from);
     fd_close(&pump->to);
     return NULL;
 }
@@ -49,13 +82,21 @@ int stdio_pipes_open(struct stdio_pipes *pipes, const struct exec_request *reque
                      struct error *err)
 {
     pipes->opened = true;
+    pipes->stop = eventfd(0, EFD_CLOEXEC);
     for (size_t i = 0; i < 3; i++) {
         pipes->inner[i] = -1;
         pipes->pumps[i] =
-            (struct pump){.from = -1, .to = -1, .sink = i > 0 ? &request->streams[i - 1] : NULL};
+            (struct pump){.from = -1,
+                          .to = -1,
+                          .stop = pipes->stop,
+                          .sink = i > 0 ? &request->streams[i - 1] : &request->stdin_copy};
     }
-    if (open_stdin(pipes, request) < 0 || open_pipe(&pipes->pumps[1].from, &pipes->inner[1]) < 0 ||
-        open_pipe(&pipes->pumps[2].from, &pipes->inner[2]) < 0)
+    /* The code can open its own pipe for reading and take the bytes, so no read here may wait. */
+    if (pipes->stop < 0 || open_stdin(pipes, request) < 0 ||
+        open_pipe(&pipes->pumps[1].from, &pipes->inner[1]) < 0 ||
+        open_pipe(&pipes->pumps[2].from, &pipes->inner[2]) < 0 ||
+        fcntl(pipes->pumps[1].from, F_SETFL, O_NONBLOCK) < 0 ||
+        fcntl(pipes->pumps[2].from, F_SETFL, O_NONBLOCK) < 0)
         return error_errno(err, errno, "cannot make the container's pipes");
     for (struct pump *pump = pipes->pumps; pump < pipes->pumps + 3; pump++) {
         int failure = pump->from < 0 ? 0 : thread_start(&pump->thread, run_pump, pump);
@@ -72,14 +113,21 @@ void stdio_pipes_close_inner(struct stdio_pipes *pipes)
         fd_close(&pipes->inner[i]);
 }
 
+void stdio_pipes_finish(struct stdio_pipes *pipes)
+{
+    stdio_pipes_close_inner(pipes);
+    eventfd_write(pipes->stop, 1);
+    for (size_t i = 0; i < 3; i++)
+        thread_join(&pipes->pumps[i].thread);
+}
+
 void stdio_pipes_close(struct stdio_pipes *pipes)
 {
     if (!pipes->opened)
         return;
-    stdio_pipes_close_inner(pipes);
-    for (size_t i = 0; i < 3; i++) {
-        struct pump *pump = &pipes->pumps[i];
-        thread_join(&pump->thread);
+    stdio_pipes_finish(pipes);
+    fd_close(&pipes->stop);
+    for (struct pump *pump = pipes->pumps; pump < pipes->pumps + 3; pump++) {
         fd_close(&pump->from);
         fd_close(&pump->to);
     }

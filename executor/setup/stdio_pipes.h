@@ -9,10 +9,12 @@
 struct stdio_pipes {
     bool opened;  /* A zeroed struct may be closed without having been opened. */
     int inner[3]; /* the command's ends */
-    /* A pump copies from a descriptor to `to` for stdin, and to `sink` for stdout and stderr. */
+    int stop;     /* turns readable when the command has ended */
+    /* A pump copies from a descriptor to `sink`, and for stdin also to `to`. */
     struct pump {
         int from;
         int to;
+        int stop;
         const struct sink *sink;
         struct thread thread;
     } pumps[3];
@@ -23,5 +25,8 @@ int stdio_pipes_open(struct stdio_pipes *pipes, const struct exec_request *reque
                      struct error *err);
 /* Closes the broker's copies of the command's ends, once those ends have been sent to the init. */
 void stdio_pipes_close_inner(struct stdio_pipes *pipes);
-/* Waits until the sinks have all the output. No process may still hold one of the pipes. */
+/* Stops feeding stdin, and waits until the sinks have all that has been written so far. A pump's
+ * `from` stays open only if some process can still write to it. */
+void stdio_pipes_finish(struct stdio_pipes *pipes);
+/* Calls stdio_pipes_finish, and closes the pipes. */
 void stdio_pipes_close(struct stdio_pipes *pipes);

@@ -15,6 +15,7 @@ int container_open(struct container *container, struct error *err)
         machine_files_make(&container->machine, &container->spec, err) < 0 ||
         mounts_in_home_prepare(&container->spec, &container->made_in_home, err) < 0)
         return -1;
+    container->quota_at_start = container->quota;
     container->error_fd = io_memory_file("", 0);
     return container->error_fd < 0 ? error_errno(err, errno, "cannot prepare the container") : 0;
 }
@@ -54,7 +55,7 @@ void container_resume(struct container *container)
 
 /* A frozen init cannot end its container, whereas processes that a signal has stopped can simply be
  * killed. */
-static void thaw_for_good(struct container *container)
+static void end_thawer(struct container *container)
 {
     if (container->thawer <= 0)
         return;
@@ -62,6 +63,14 @@ static void thaw_for_good(struct container *container)
     kill(container->thawer, SIGKILL);
     child_wait(container->thawer, NULL);
     fd_close(&container->thawer_pipe);
+    container->thawer = 0;
+}
+
+void container_release_thawer(struct container *container)
+{
+    MUTEX_GUARD(&container->mutex);
+    if (container->pause_count == 0)
+        end_thawer(container);
 }
 
 void container_stop(struct container *container)
@@ -73,7 +82,7 @@ void container_stop(struct container *container)
     container->pause_count = 0;
     /* The request to end is sent before the thaw, so that the command hardly runs again. */
     shutdown(container->init.control, SHUT_WR);
-    thaw_for_good(container);
+    end_thawer(container);
     init_client_close(&container->init);
     container->reap(container);
     mounts_in_home_clean_up(&container->spec, &container->made_in_home);

@@ -32,6 +32,11 @@ struct container {
     unsigned pause_count;
     pid_t thawer; /* see cgroup_start_thawer; 0 until the first pause, and -1 if there is none */
     int thawer_pipe;
+
+    /* The remaining fields are for a session. */
+    atomic_uint command_count;
+    struct disk_usage quota_at_start; /* is copied for the count before each seal */
+    char found_excess[256];           /* is what such a count found, for the watchdog to act on */
 };
 
 /* Prepares what a container needs before its first process starts. Call container_close afterwards,
@@ -44,6 +49,10 @@ void container_attach(struct container *container, int control);
  * any process that has woken itself. */
 void container_pause(struct container *container);
 void container_resume(struct container *container);
+
+/* Ends the process that would thaw the container, unless it is paused. That process is a fork of
+ * the broker, and would keep old copies of the broker's memory for as long as a session lasts. */
+void container_release_thawer(struct container *container);
 
 /* Ends every process in the container, and waits until all are gone. */
 void container_stop(struct container *container);

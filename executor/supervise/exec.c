@@ -21,15 +21,14 @@ static int send_command(struct container *container, const struct exec_request *
     /* The pipes are opened only now, because they start to consume the caller's stdin at once. */
     if (stdio_pipes_open(pipes, request, err) < 0)
         return -1;
-    *delivered = init_client_exec(&container->init, request, pipes->inner);
+    *delivered = init_client_exec(&container->init, request, pipes->inner, -1);
     if (!*delivered && errno != EPIPE && errno != ECONNRESET)
         return error_errno(err, errno, "cannot reach the container's init");
     container->has_command = true;
     return 0;
 }
 
-/* Adds what the engine or the init wrote on its stderr to the error. */
-static int explain_failure(const struct container *container, bool started, struct error *err)
+int exec_explain_failure(const struct container *container, bool started, struct error *err)
 {
     char output[512] = "";
     if (pread(container->error_fd, output, sizeof output - 1, 0) < 0)
@@ -39,7 +38,7 @@ static int explain_failure(const struct container *container, bool started, stru
     return output[0] ? error_wrap(err, "%.*s", (int)strcspn(output, "\n"), output) : -1;
 }
 
-static int refuse_cwd(const char *cwd, int cause, struct error *err)
+int exec_refuse_cwd(const char *cwd, int cause, struct error *err)
 {
     return error_set(err, ERROR_INVALID,
                      "cannot start in %s%s: %s; give --cwd a folder that the container has",
@@ -57,8 +56,8 @@ int exec_in_container(struct container *container, const struct exec_request *re
     stdio_pipes_close_inner(&pipes);
     int result = watchdog_run(container, request, baseline, outcome, err);
     if (container->init.report.type == INIT_NO_CWD)
-        return refuse_cwd(request->cwd, (int)container->init.report.code, err);
+        return exec_refuse_cwd(request->cwd, (int)container->init.report.code, err);
     memcpy(outcome->unresolved, container->init.report.unresolved, sizeof outcome->unresolved - 1);
     outcome->started = delivered && container->init.ready;
-    return result < 0 ? explain_failure(container, outcome->started, err) : 0;
+    return result < 0 ? exec_explain_failure(container, outcome->started, err) : 0;
 }

@@ -8,3 +8,8 @@
 /* This function is `engine.exec`. */
 int exec_in_container(struct container *container, const struct exec_request *request,
                       struct exec_outcome *outcome, struct error *err);
+
+/* Adds what the engine or the init wrote on its stderr to the error, and returns -1. */
+int exec_explain_failure(const struct container *container, bool started, struct error *err);
+/* Sets the error for a command that could not enter its folder, and returns -1. */
+int exec_refuse_cwd(const char *cwd, int cause, struct error *err);

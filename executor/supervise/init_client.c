@@ -1,6 +1,7 @@
 #include "executor/supervise/init_client.h"
 
 #include <signal.h>
+#include <stdio.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -18,6 +19,7 @@ bool init_client_describe(int control, struct init_spec init_spec,
                           const struct container_spec *spec, int error_fd)
 {
     init_spec.relay_port = spec->egress_port;
+    init_spec.session_ms = spec->session_ms;
     init_spec.has_hosts = spec->hosts.size > 0;
     return init_send(control, &init_spec, sizeof init_spec, &error_fd, error_fd >= 0) &&
            (!init_spec.has_hosts ||
@@ -100,12 +102,13 @@ static uint32_t count_items(const struct buffer *list)
 }
 
 bool init_client_exec(const struct init_client *init, const struct exec_request *request,
-                      const int stdio[static 3])
+                      const int stdio[static 3], int socket)
 {
     struct init_command header = {.timeout_ms = request->timeout_ms,
                                   .prefer_bash = request->prefer_bash,
                                   .argument_count = count_items(request->argv),
-                                  .variable_count = count_items(request->environment)};
+                                  .variable_count = count_items(request->environment),
+ .terminal = request->terminal};
     OWNED_BUFFER bytes = {0};
     buffer_append(&bytes, &header, sizeof header);
     buffer_append(&bytes, request->argv->data, request->argv->size);
@@ -113,10 +116,23 @@ bool init_client_exec(const struct init_client *init, const struct exec_request 
     buffer_append_item(&bytes, request->cwd ?: ".");
     errno = ENOMEM;
     OWNED_FD file = bytes.failed ? -1 : io_memory_file(bytes.data, bytes.size);
-    int fds[INIT_EXEC_FDS] = {stdio[0], stdio[1], stdio[2], [INIT_EXEC_COMMAND] = file};
+    int fds[INIT_EXEC_FDS] = {stdio[0], stdio[1], stdio[2], [INIT_EXEC_COMMAND] = file, [INIT_EXEC_SOCKET] = socket};
     /* Under gVisor, only the file's mode keeps the command from opening it through /proc/1/fd. */
     return file >= 0 && fchmod(file, 0) == 0 &&
-           init_send(init->control, &(char){INIT_EXEC}, 1, fds, INIT_EXEC_FDS);
+           init_send(init->control, &(char){INIT_EXEC}, 1, fds, INIT_EXEC_FDS - (socket < 0));
+}
+
+bool init_client_read_exit(const struct init_report *report, struct exec_outcome *outcome)
+{
+    if (report->type != INIT_EXITED && report->type != INIT_SIGNALED)
+        return false;
+    outcome->status = report->type == INIT_EXITED ? EXEC_EXITED : EXEC_SIGNALED;
+    outcome->code = (int)report->code;
+    if (report->killed_32_bit)
+        snprintf(outcome->detail, sizeof outcome->detail,
+                 "a 32-bit program was killed, because only 64-bit system calls are allowed; "
+                 "use a 64-bit build");
+    return true;
 }
 
 void init_client_pause(struct init_client *init)

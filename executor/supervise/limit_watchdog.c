@@ -7,12 +7,12 @@
 #include "base/clock.h"
 #include "base/mutex.h"
 #include "base/threads.h"
+#include "executor/supervise/activity.h"
 #include "executor/supervise/amounts.h"
 #include "executor/supervise/proc_stats.h"
 
 enum {
     TICK_MS = 10,
-    START_TIMEOUT_MS = 30000,
     /* Sparse files and hard links take no disk space, so the volume is also counted routinely. The
      * interval is at least this long, and grows to keep counting to a twentieth of the time. */
     ROUTINE_COUNT_MS = 250,
@@ -67,6 +67,7 @@ struct watchdog {
 
     uint64_t setup_cpu_ms; /* what the cgroup had counted before the command started */
     uint64_t show_due;
+    struct activity activity;
 };
 
 static uint64_t limit_of(const struct watchdog *watchdog, enum limit limit)
@@ -77,6 +78,11 @@ static uint64_t limit_of(const struct watchdog *watchdog, enum limit limit)
 static bool is_sampled(const struct watchdog *watchdog, enum controller controller)
 {
     return !cgroup_has(watchdog->container->cgroup, controller);
+}
+
+static bool is_between_commands(const struct watchdog *watchdog)
+{
+    return watchdog->container->spec.session_ms && watchdog->container->command_count == 0;
 }
 
 static void decide(struct watchdog *watchdog, enum exec_status status)
@@ -416,7 +422,8 @@ static void check_disk(struct watchdog *watchdog)
 {
     uint64_t began = clock_ms();
     bool urgent = disk_usage_poll(watchdog->quota);
-    if (!urgent && began >= watchdog->count_due) {
+    /* Between a session's commands, the count before each seal takes the place of this one. */
+    if (!urgent && began >= watchdog->count_due && !is_between_commands(watchdog)) {
         urgent = disk_usage_seems_over(watchdog->quota, count_deleted(watchdog, during_held_count),
                                        during_count, watchdog);
         watchdog->count_due =
@@ -448,9 +455,36 @@ static void show_usage(struct watchdog *watchdog)
     watchdog->show_due = clock_ms() + SHOW_USAGE_MS;
 }
 
+/* Takes on an excess that was found by the count before a session's seal. */
+static void adopt_excess(struct watchdog *watchdog)
+{
+    MUTEX_GUARD(&watchdog->container->mutex);
+    if (!watchdog->container->found_excess[0])
+        return;
+    memcpy(watchdog->quota->excess, watchdog->container->found_excess,
+           sizeof watchdog->quota->excess);
+    decide(watchdog, EXEC_OUTBOX_LIMIT);
+}
+
+/* Code that does not run cannot pass a limit. So while a session is idle, the watchdog only looks
+ * for signs that its code has begun to run. */
+static void wait_while_idle(struct watchdog *watchdog)
+{
+    struct container *container = watchdog->container;
+    adopt_excess(watchdog);
+    while (continues(watchdog) && is_between_commands(watchdog) && !watchdog->paused &&
+           !watchdog->over_memory && !watchdog->room_maker.running &&
+           clock_ms() < watchdog->deadline &&
+           !space_is_wanted(watchdog, &(uint64_t){0}, &(bool){false}) &&
+           activity_is_idle(&watchdog->activity, container)) {
+        wait_until(watchdog, smaller(clock_ms() + ACTIVITY_TICK_MS, watchdog->deadline));
+        adopt_excess(watchdog);
+    }
+}
+
 static void watch(struct watchdog *watchdog)
 {
-    uint64_t start_deadline = clock_ms() + START_TIMEOUT_MS;
+    uint64_t start_deadline = clock_ms() + WATCHDOG_START_TIMEOUT_MS;
     while (!watchdog->container->init.ready && continues(watchdog) && clock_ms() < start_deadline)
         wait_until(watchdog, clock_ms() + TICK_MS);
 
@@ -469,6 +503,8 @@ static void watch(struct watchdog *watchdog)
         count_held_memory(watchdog);
         check_processes(watchdog);
         show_usage(watchdog);
+        if (watchdog->container->spec.session_ms)
+            wait_while_idle(watchdog);
     }
 
     /* A throttled init may be killed before it can say what was used. */
@@ -517,14 +553,8 @@ static int conclude(struct watchdog *watchdog, struct error *err)
         decide(watchdog, EXEC_MEMORY_LIMIT);
     if (report->type == INIT_OVERDUE)
         decide(watchdog, EXEC_TIMEOUT);
-    if (!watchdog->decided && (report->type == INIT_EXITED || report->type == INIT_SIGNALED)) {
-        decide(watchdog, report->type == INIT_EXITED ? EXEC_EXITED : EXEC_SIGNALED);
-        outcome->code = (int)report->code;
-        if (report->killed_32_bit)
-            snprintf(outcome->detail, sizeof outcome->detail,
-                     "a 32-bit program was killed, because only 64-bit system calls are allowed; "
-                     "use a 64-bit build");
-    }
+    if (!watchdog->decided)
+        watchdog->decided = init_client_read_exit(report, outcome);
     if (!watchdog->decided)
         return error_set(err, ERROR_SYSTEM, "the container ended without a report");
     return check_final_usage(watchdog->quota, outcome, err);

@@ -6,7 +6,11 @@
 #include "executor/supervise/container.h"
 #include "executor/supervise/kernel_memory.h"
 
-/* Watches a container whose init has been sent its command, and stops the container before it
+enum {
+    WATCHDOG_START_TIMEOUT_MS = 30000, /* how long a container may take to become ready */
+};
+
+/* Watches a session, or a container whose init has been sent its command, and stops the container before it
  * returns. `baseline` is from kernel_memory_start. Fails if it cannot tell how the command
  * ended. */
 int watchdog_run(struct container *container, const struct exec_request *request,

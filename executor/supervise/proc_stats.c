@@ -118,6 +118,35 @@ void proc_stats_each(int proc,
     }
 }
 
+/* A thread that waits in vfork cannot be stopped, but it cannot run before its child does. */
+static bool thread_is_stopped(int thread)
+{
+    char text[1024];
+    io_read_setting(thread, "stat", text, sizeof text);
+    const char *after_name = strrchr(text, ')');
+    if (!after_name || strchr("TtZX", after_name[2]))
+        return true;
+    return after_name[2] == 'D' && io_read_setting(thread, "wchan", text, sizeof text) == 0 &&
+           (strstr(text, "fork") || strstr(text, "clone"));
+}
+
+static bool check_stopped(void *all_stopped, const struct proc_stats_process *process)
+{
+    bool *stopped = all_stopped;
+    OWNED_FD tasks = process->is_init ? -1 : dir_open(process->dir, "task");
+    OWNED_DIR_STREAM *stream = dir_stream(tasks);
+    for (int thread; *stopped && (thread = next_numbered(stream)) >= 0; close(thread))
+        *stopped = thread_is_stopped(thread);
+    return *stopped;
+}
+
+bool proc_stats_all_stopped(int proc)
+{
+    bool stopped = true;
+    proc_stats_each(proc, check_stopped, &stopped);
+    return stopped;
+}
+
 bool proc_stats_is_alive(const struct proc_stats_process *process)
 {
     char status[STATUS_BYTES];

@@ -30,6 +30,8 @@ struct proc_stats_process {
 void proc_stats_each(int proc,
                      bool (*visit)(void *context, const struct proc_stats_process *process),
                      void *context);
+/* Returns whether a signal has stopped every thread other than the init. */
+bool proc_stats_all_stopped(int proc);
 bool proc_stats_is_alive(const struct proc_stats_process *process);
 /* Returns the page faults of a process and of the children that it has waited for. */
 uint64_t proc_stats_faults(const struct proc_stats_process *process);

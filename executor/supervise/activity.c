@@ -1,0 +1,71 @@
+#include "executor/supervise/activity.h"
+
+#include <sys/statvfs.h>
+#include <sys/sysinfo.h>
+
+#include "base/clock.h"
+#include "executor/supervise/amounts.h"
+#include "executor/supervise/proc_stats.h"
+
+#define NOTABLE_LOSS (16 * MIB)
+
+enum {
+    /* A container is measured once for each such amount of CPU time that it uses. */
+    NOTABLE_CPU_MS = 10,
+    /* If it uses more than a twentieth of a core, it is measured all the time for this long. */
+    BUSY_SHARE = 20,
+    BUSY_MS = 500,
+    /* Reading every process may take about a thousandth of the time. */
+    SAMPLE_MS = 500,
+    SAMPLE_SHARE = 1000,
+    MAX_SAMPLE_MS = 5000,
+    RELEASE_THAWER_MS = 1000,
+};
+
+static bool host_lost_room(struct activity *activity, const struct container *container)
+{
+    struct sysinfo host = {0};
+    struct statvfs disk = {0};
+    sysinfo(&host);
+    fstatvfs(container->quota.dir, &disk);
+    uint64_t free_bytes = (uint64_t)host.freeram * host.mem_unit + disk.f_bavail * disk.f_frsize;
+    bool lost = excess(activity->free_bytes, free_bytes) > NOTABLE_LOSS;
+    activity->free_bytes = lost ? free_bytes : larger(activity->free_bytes, free_bytes);
+    return lost;
+}
+
+/* Returns whether the container has used a notable amount of CPU time since it last did. */
+static bool has_run(struct activity *activity, const struct container *container, uint64_t now)
+{
+    bool is_counted = cgroup_counts_cpu(container->cgroup);
+    if (!is_counted && !host_lost_room(activity, container) && now < activity->next_check_ms)
+        return false;
+    uint64_t cpu_ms = is_counted
+                          ? cgroup_cpu_ms(container->cgroup)
+                          : proc_stats_read(container->init.views[INIT_VIEW_PROC], false).cpu_ms;
+    activity->next_check_ms =
+        now + smaller(larger(SAMPLE_MS, SAMPLE_SHARE * (clock_ms() - now)), MAX_SAMPLE_MS);
+    /* A sampled sum drops when a process ends that nobody waits for. */
+    uint64_t spent_ms = excess(cpu_ms, activity->cpu_ms) + excess(activity->cpu_ms, cpu_ms);
+    if (spent_ms < NOTABLE_CPU_MS)
+        return false;
+    if (spent_ms > NOTABLE_CPU_MS && spent_ms * BUSY_SHARE > now - activity->checked_ms)
+        activity->active_until_ms = now + BUSY_MS;
+    activity->cpu_ms = cpu_ms;
+    activity->checked_ms = now;
+    return true;
+}
+
+bool activity_is_idle(struct activity *activity, struct container *container)
+{
+    uint64_t now = clock_ms();
+    if (now < activity->active_until_ms || has_run(activity, container, now) ||
+        cgroup_ran_out_of_memory(container->cgroup)) {
+        activity->idle_since_ms = 0;
+        return false;
+    }
+    activity->idle_since_ms = activity->idle_since_ms ?: now;
+    if (now > activity->idle_since_ms + RELEASE_THAWER_MS)
+        container_release_thawer(container);
+    return true;
+}
