@@ -347,6 +347,11 @@ int store_sync(const struct store *store, struct error *err)
     return 0;
 }
 
+void store_release_memory(struct store *store)
+{
+    db_script(store->db, "PRAGMA shrink_memory", &(struct error){0});
+}
+
 uint64_t store_database_size(const struct store *store)
 {
     static const char *const names[] = {STORE_DATABASE, (STORE_DATABASE "-wal")};

@@ -47,6 +47,8 @@ int store_sync(const struct store *store, struct error *err);
 
 /* Returns the combined size in bytes of store.db and its write-ahead log. */
 uint64_t store_database_size(const struct store *store);
+/* Frees the cached pages of a handle that will be idle for a while. */
+void store_release_memory(struct store *store);
 /* Appends what SQLite finds wrong with its own pages and indexes, as a list of strings. */
 int store_check_pages(struct store *store, struct buffer *problems, struct error *err);
 

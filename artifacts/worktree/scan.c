@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "artifacts/tree/tree_layer.h"
+#include "artifacts/worktree/live_file.h"
 #include "artifacts/worktree/put_filter.h"
 #include "base/os/overlay.h"
 #include "base/secret_mask.h"
@@ -35,6 +36,11 @@ struct disk_entry {
     struct scan_folder *folder;
     const char *name;
     struct stat status;
+};
+
+/* store_file returns this for a live file that holds a secret. */
+enum {
+    HOLDS_SECRET = 2,
 };
 
 static void folder_free(struct scan_folder *folder)
@@ -120,7 +126,33 @@ static bool looks_like(const struct tree_entry *file, const struct tree_entry *b
            before->mtime.tv_nsec == file->mtime.tv_nsec;
 }
 
-/* Returns 1, or 0 if the file was skipped. */
+static int changed_meanwhile(const struct scan_walk *walk, struct error *err)
+{
+    return error_set(err, ERROR_CONFLICT, "%s changed while it was read", walk->path.data);
+}
+
+/* A live file may differ between two reads, so a private copy is searched and then stored. Returns
+ * 0, HOLDS_SECRET or -1. */
+static int store_live_file(struct scan_walk *walk, int file, struct secret_candidate candidate,
+                           struct object *body, struct error *err)
+{
+    struct scan *job = walk->job;
+    uint64_t most = job->live->most_bytes;
+    if (job->usage.bytes + (uint64_t)candidate.status->st_size > most)
+        return error_set(err, ERROR_CONFLICT, "the files grew past their quota while being read");
+    most -= job->usage.bytes;
+    if (!walk->filters_secrets)
+        return object_put_file(job->store, file, most, body, err);
+    OWNED_FD copy = live_file_copy(job->store, file, most, job->live->copy_dir, err);
+    candidate.copy = &copy;
+    int secret = copy < 0 ? -1 : secret_filter_entry(job->secret_filter, &candidate, NULL, err);
+    if (secret != 0)
+        return secret < 0 ? -1 : HOLDS_SECRET;
+    return lseek(copy, 0, SEEK_SET) < 0 ? unreadable(walk, err)
+                                        : object_put_file(job->store, copy, most, body, err);
+}
+
+/* Returns 1, 0 if the file was skipped, or HOLDS_SECRET. */
 static int store_file(struct scan_walk *walk, const struct disk_entry *found,
                       struct tree_entry *entry, struct error *err)
 {
@@ -135,13 +167,13 @@ static int store_file(struct scan_walk *walk, const struct disk_entry *found,
     if (file < 0 || fstat(file, &status) < 0)
         return unreadable(walk, err);
     if (!S_ISREG(status.st_mode))
-        return error_set(err, ERROR_CONFLICT, "%s changed while it was read", walk->path.data);
+        return changed_meanwhile(walk, err);
 
     if (walk->filter && store_detect_database(file, &status)) {
         skip(walk, SKIPPED_STORE);
         return 0;
     }
-    bool is_plain = note_extras(walk, file, &status);
+    bool may_cache = note_extras(walk, file, &status) && !(job->live && live_file_has_writer(file));
     int cleaned =
         walk->filter ? put_filter_clean(walk->filter, found->name, &file, &status, err) : 0;
     if (cleaned < 0)
@@ -154,12 +186,18 @@ static int store_file(struct scan_walk *walk, const struct disk_entry *found,
 
     struct change change = change_of(walk, entry);
     struct object body;
-    if (speculative_tar_add_file(looks_like(entry, before) ? NULL : job->speculative_tar,
-                                 job->store, &change, file, &body, err) < 0)
-        return error_wrap(err, "%s", walk->path.data);
+    struct secret_candidate candidate = {
+        .path = walk->path.data, .status = &status, .before = before};
+    int stored =
+        job->live
+            ? store_live_file(walk, file, candidate, &body, err)
+            : speculative_tar_add_file(looks_like(entry, before) ? NULL : job->speculative_tar,
+                                       job->store, &change, file, &body, err);
+    if (stored != 0)
+        return stored < 0 ? error_wrap(err, "%s", walk->path.data) : stored;
     entry->digest = body.digest;
     entry->size = body.size;
-    if (is_plain && job->seen)
+    if (may_cache && job->seen)
         stat_cache_add(job->seen, &status, &entry->digest);
     return 1;
 }
@@ -168,12 +206,18 @@ static int scan_file(struct scan_walk *walk, const struct disk_entry *found,
                      struct tree_entry *entry, struct error *err)
 {
     struct scan *job = walk->job;
-    if (job->known && stat_cache_find(job->known, &found->status, &entry->digest)) {
+    bool is_known = job->known && stat_cache_find(job->known, &found->status, &entry->digest);
+    /* A live file has not been searched yet, so only the parent's own file may go unread. */
+    const struct tree_entry *before;
+    if (is_known && job->live && walk->filters_secrets)
+        is_known = find_in_parent(walk, found, &before, err) == 0 && before &&
+                   before->type == NODE_FILE && digest_equal(&before->digest, &entry->digest);
+    if (is_known) {
         describe_file(&found->status, entry);
         stat_cache_add(job->seen, &found->status, &entry->digest);
     } else {
         int kept = store_file(walk, found, entry, err);
-        if (kept <= 0)
+        if (kept != 1)
             return kept;
     }
     job->usage.bytes += entry->size;
@@ -201,6 +245,9 @@ static int scan_link(struct scan_walk *walk, const struct disk_entry *found, str
         visit(walk, &item->entry, -1, err) < 0)
         return -1;
     bool same = before && before->type == NODE_LINK && strcmp(before->target, item->target) == 0;
+    if (!same && walk->filters_secrets &&
+        mask_finds(walk->job->secret_filter->secrets, item->target))
+        return changed_meanwhile(walk, err);
     return same || add_to_speculative_tar(walk, &item->entry, err) == 0 ? 1 : -1;
 }
 
@@ -379,25 +426,27 @@ static int scan_entry(struct scan_walk *walk, const struct disk_entry *found,
     if (walk->job->lower && !walk->job->allows_mark_names && tree_layer_is_mark(found->name))
         return skip_masked(walk, SKIPPED_RESERVED, err);
     if (walk->job->seen && S_ISREG(mode) && !(mode & S_IRUSR) &&
-        fchmodat(found->folder->dir, found->name, mode | S_IRUSR, 0) < 0)
+        dir_make_readable(found->folder->dir, found->name) < 0)
         return unreadable(walk, err);
-    if (walk->filters_secrets) {
-        struct secret_candidate candidate = {.dir = found->folder->dir,
-                                             .name = found->name,
-                                             .path = walk->path.data,
-                                             .status = &found->status};
-        int secret =
-            find_in_parent(walk, found, &candidate.before, err) < 0
-                ? -1
-                : secret_filter_entry(walk->job->secret_filter, &candidate, walk->job->known, err);
-        if (secret != 0)
-            return secret < 0 ? -1 : skip_secret(walk, found, candidate.before, item, err);
-    }
+    struct secret_candidate candidate = {.dir = found->folder->dir,
+                                         .name = found->name,
+                                         .path = walk->path.data,
+                                         .status = &found->status};
+    if (walk->filters_secrets && find_in_parent(walk, found, &candidate.before, err) < 0)
+        return -1;
+    int secret =
+        walk->filters_secrets && !(walk->job->live && S_ISREG(mode))
+            ? secret_filter_entry(walk->job->secret_filter, &candidate, walk->job->known, err)
+            : 0;
+    if (secret != 0)
+        return secret < 0 ? -1 : skip_secret(walk, found, candidate.before, item, err);
 
     if (S_ISDIR(mode))
         return scan_folder(walk, found, &item->entry, err);
-    if (S_ISREG(mode))
-        return scan_file(walk, found, &item->entry, err);
+    if (S_ISREG(mode)) {
+        int kept = scan_file(walk, found, &item->entry, err);
+        return kept == HOLDS_SECRET ? skip_secret(walk, found, candidate.before, item, err) : kept;
+    }
     if (S_ISLNK(mode))
         return scan_link(walk, found, item, err);
     skip(walk, S_ISFIFO(mode) ? "fifo" : S_ISSOCK(mode) ? "socket" : "device");

@@ -17,6 +17,13 @@ struct scan_visitor {
     void *context;
 };
 
+/* Describes the scan of a folder whose processes are only paused, and might be running. Such a scan
+ * stores exactly the bytes that it hashed and searched for secrets, or it fails. */
+struct live_scan {
+    uint64_t most_bytes; /* The scan fails rather than read more than this. */
+    int copy_dir;        /* a folder, out of the code's reach, for temporary copies */
+};
+
 struct scan {
     struct store *store;
     struct skipped *skipped;
@@ -35,11 +42,12 @@ struct scan {
     /* If this is set, the folder is the upper layer of an overlay on this tree, and is stored as a
      * layer (artifacts/tree/tree_layer.h). A file that is named like a whiteout is skipped. */
     const struct digest *lower;
-    bool allows_mark_names; /* stores such a file after all; see checkout.h */
-    struct dir_usage usage; /* the result: what the state holds */
+    bool allows_mark_names;       /* stores such a file after all; see checkout.h */
+    const struct live_scan *live; /* or NULL, if no process is using the folder */
+    struct dir_usage usage;       /* the result: what the state holds */
 };
 
-/* Stores an outbox that no process is using. Files and folders that the code left unreadable are
+/* Stores an outbox. Files and folders that the code left unreadable are
  * made readable. An entry that contains a secret is skipped, and the parent's file or link stays in
  * its place. */
 int scan_outbox(struct scan *scan, int dir, struct digest *state, struct error *err);

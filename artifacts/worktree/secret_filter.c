@@ -32,9 +32,12 @@ static int search_file(const struct secret_filter *secret_filter,
                        struct error *err)
 {
     struct digest digest;
-    if (stat_cache_find(known, candidate->status, &digest) && is_unchanged(candidate, &digest))
+    if (known && stat_cache_find(known, candidate->status, &digest) &&
+        is_unchanged(candidate, &digest))
         return 0;
-    OWNED_FD file = openat(candidate->dir, candidate->name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+    OWNED_FD file = candidate->copy ? fcntl(*candidate->copy, F_DUPFD_CLOEXEC, 0)
+                                    : openat(candidate->dir, candidate->name,
+                                             O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
     if (file < 0)
         return error_errno(err, errno, "cannot read %s", candidate->path);
     struct secret_file_search search = {.masker.values = secret_filter->secrets,

@@ -20,10 +20,11 @@ struct secret_candidate {
     const char *path;
     const struct stat *status;
     const struct tree_entry *before;
+    const int *copy; /* If this is set, a file's content is read from it. */
 };
 
 /* Returns 1 if the entry's path, content or link target has a secret, unless the parent's state
- * already had that same path, content or target. */
+ * already had that same path, content or target. `known` may be NULL. */
 int secret_filter_entry(const struct secret_filter *secret_filter,
                         const struct secret_candidate *candidate, struct stat_cache *known,
                         struct error *err);

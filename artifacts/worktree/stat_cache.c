@@ -84,18 +84,27 @@ bool stat_cache_trusts(int dir)
     return type == EXT4_SUPER_MAGIC || type == XFS_SUPER_MAGIC || type == BTRFS_SUPER_MAGIC;
 }
 
-void stat_cache_finish(struct stat_cache *cache, int dir)
+struct timespec stat_cache_clock(int dir)
 {
     struct stat clock;
-    if (cache->records.size == 0 || !stat_cache_trusts(dir) || futimens(dir, NULL) < 0 ||
-        fstat(dir, &clock) < 0) {
+    bool is_usable = stat_cache_trusts(dir) && futimens(dir, NULL) == 0 && fstat(dir, &clock) == 0;
+    return is_usable ? clock.st_ctim : (struct timespec){0};
+}
+
+void stat_cache_finish(struct stat_cache *cache, int dir)
+{
+    stat_cache_finish_at(cache,
+                         cache->records.size > 0 ? stat_cache_clock(dir) : (struct timespec){0});
+}
+
+void stat_cache_finish_at(struct stat_cache *cache, struct timespec clock)
+{
+    if (clock.tv_sec == 0)
         stat_cache_free(cache);
-        return;
-    }
     struct stat_record *records = (struct stat_record *)cache->records.data;
     size_t kept = 0;
     for (size_t i = 0; i < record_count(cache); i++)
-        if (records[i].ctime_ns < nanoseconds(clock.st_ctim))
+        if (records[i].ctime_ns < nanoseconds(clock))
             records[kept++] = records[i];
     buffer_truncate(&cache->records, kept * sizeof *records);
 }

@@ -33,6 +33,10 @@ void stat_cache_append(struct stat_cache *cache, const struct stat_cache *more);
  * be writing to their files. `dir` is a folder on the same file system, whose times are updated in
  * order to read that file system's clock. */
 void stat_cache_finish(struct stat_cache *cache, int dir);
+/* These two functions take the place of stat_cache_finish if the files may be in use. Read the
+ * clock before the files, and add no record for a file that has a writer (see live_file.h). */
+struct timespec stat_cache_clock(int dir);
+void stat_cache_finish_at(struct stat_cache *cache, struct timespec clock);
 bool stat_cache_find(struct stat_cache *cache, const struct stat *status, struct digest *digest);
 /* Whether every file and folder beneath `dir` has a valid record, and so is unchanged. A link needs
  * no record, because it cannot be edited, and replacing it changes its folder. */

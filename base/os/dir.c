@@ -62,6 +62,17 @@ int dir_open_forced(int parent, const char *name, mode_t needed, struct stat *be
     return dir_open(handle, ".");
 }
 
+int dir_make_readable(int parent, const char *name)
+{
+    OWNED_FD handle = openat(parent, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    struct stat status;
+    char path[32];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", handle);
+    if (handle < 0 || fstat(handle, &status) < 0)
+        return -1;
+    return S_ISREG(status.st_mode) ? chmod(path, status.st_mode | S_IRUSR) : 0;
+}
+
 int dir_ensure(int parent, const char *name, mode_t mode)
 {
     int dir = dir_open(parent, name);

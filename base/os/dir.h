@@ -46,6 +46,8 @@ int dir_open(int parent, const char *name);
 /* Opens a folder that this user owns, whatever its mode, by adding the permission bits `needed`.
  * `before` receives the folder's previous status. */
 int dir_open_forced(int parent, const char *name, mode_t needed, struct stat *before);
+/* Lets the owner read a regular file. Any other kind of entry is left as it is. */
+int dir_make_readable(int parent, const char *name);
 /* Opens a folder, and first creates it if it does not exist. */
 int dir_ensure(int parent, const char *name, mode_t mode);
 

@@ -1,7 +1,6 @@
 #include "broker/run/state_scan.h"
 
 #include "artifacts/receipt/state_tree.h"
-#include "artifacts/worktree/scan.h"
 #include "broker/cache/root_layer.h"
 #include "broker/channel/seal.h"
 #include "executor/setup/standard_mounts.h"
@@ -47,6 +46,7 @@ static int scan_tree(const struct state_scan *job, enum state_tree tree,
                         .known = &known,
                         .seen = &copy->index,
                         .secret_filter = &secret_filter,
+                        .live = job->live,
                         .allows_mark_names = tree == STATE_HOME,
                         .lower = copy->image.present ? &copy->image.digest : NULL};
     struct digest *digest = &scanned->trees[tree].digest;

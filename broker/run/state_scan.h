@@ -6,9 +6,7 @@
  * and the server records the trees. */
 #pragma once
 
-#include "artifacts/tar/speculative_tar.h"
-#include "artifacts/tree/skipped.h"
-#include "base/os/parallel_stat.h"
+#include "artifacts/worktree/scan.h"
 #include "broker/cache/workspace.h"
 
 /* Holds what a scan found. A tree is absent if it was not scanned. Zeroed, this is empty. */
@@ -33,9 +31,10 @@ struct state_scan {
     const struct buffer *secrets;            /* see base/secret_mask.h */
     const struct stat_tree *stat_tree;       /* of the volume, or NULL */
     struct speculative_tar *speculative_tar; /* gets the outbox's changes, or is NULL */
+    const struct live_scan *live;            /* for a session's paused container, or NULL */
 };
 
-/* Fills a zeroed `scanned`. No process of the run may be left. */
+/* Fills a zeroed `scanned`. No process of the run may be left, unless the job is `live`. */
 int state_scan_store(const struct state_scan *job, struct scanned_state *scanned,
                      struct error *err);
 

@@ -1,0 +1,52 @@
+#include "artifacts/worktree/checkout_live.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+
+static int place_leaf(const struct live_checkout *job, const struct tree_entry *entry, int dir,
+                      struct error *err)
+{
+    struct checkout checkout = {.store = job->store, .owner = job->owner, .keeps_reserve = true};
+    if (checkout_entry(&checkout, entry, job->staging, err) < 0)
+        return -1;
+    if (renameat(job->staging, entry->name, dir, entry->name) == 0 ||
+        (errno == EISDIR && dir_remove(dir, entry->name) == 0 &&
+         renameat(job->staging, entry->name, dir, entry->name) == 0))
+        return 0;
+    return error_errno(err, errno, "cannot write %s", entry->name);
+}
+
+static int place_folder(const struct live_checkout *job, const struct tree_entry *path,
+                        const struct tree_entry *entry, int parent, struct error *err)
+{
+    struct stat status;
+    if (fstatat(parent, entry->name, &status, AT_SYMLINK_NOFOLLOW) == 0 && !S_ISDIR(status.st_mode))
+        unlinkat(parent, entry->name, 0);
+    mkdirat(parent, entry->name, 0700);
+    OWNED_FD dir = dir_open_forced(parent, entry->name, S_IRWXU, &status);
+    if (dir < 0 || fchown(dir, job->owner, job->owner) < 0)
+        return error_errno(err, errno, "cannot write %s", entry->name);
+    if (checkout_live(job, &path->digest, &entry->digest, dir, err) < 0)
+        return error_wrap(err, "%s", entry->name);
+    return fchmod(dir, entry->mode) < 0 ? error_errno(err, errno, "%s", entry->name) : 0;
+}
+
+int checkout_live(const struct live_checkout *job, const struct digest *paths,
+                  const struct digest *source, int dir, struct error *err)
+{
+    OWNED_TREE wanted = {0};
+    OWNED_TREE all = {0};
+    if (tree_load(job->store, paths, &wanted, err) < 0 ||
+        tree_load(job->store, source, &all, err) < 0)
+        return -1;
+    for (const struct tree_entry *path = wanted.entries; path < wanted.entries + wanted.count;
+         path++) {
+        const struct tree_entry *entry = tree_find(&all, path->name);
+        if (!entry || (entry->type == NODE_FOLDER) != (path->type == NODE_FOLDER))
+            continue;
+        if ((entry->type == NODE_FOLDER ? place_folder(job, path, entry, dir, err)
+                                        : place_leaf(job, entry, dir, err)) < 0)
+            return -1;
+    }
+    return 0;
+}

@@ -1,0 +1,19 @@
+/* Copies stored files into a folder that hostile code is using, such as the outbox of a session.
+ * Unlike a checkout, this removes nothing but what is in a new file's way.
+ *
+ * Each file is written in a separate folder that the code cannot reach, and is then renamed into
+ * place. So a reader sees either the old file or the new one, and no link is ever followed. */
+#pragma once
+
+#include "artifacts/worktree/checkout.h"
+
+struct live_checkout {
+    struct store *store;
+    uid_t owner;
+    int staging; /* an empty folder on the same file system */
+};
+
+/* Writes every path of the tree `paths` into `dir`, with the content, mode and time that the path
+ * has in the tree `source`. */
+int checkout_live(const struct live_checkout *job, const struct digest *paths,
+                  const struct digest *source, int dir, struct error *err);
