@@ -18,30 +18,35 @@ enum {
     PROXY_POLL_MS = 5,
 };
 
-/* `ended_cleanly` says that this broker saw every proxy process end normally. */
-static json_t *describe_totals(const struct journal_totals *totals, bool ended_cleanly)
+static json_t *describe_totals(const struct journal_totals *totals, bool is_trusted)
 {
     return json_pack("{sI sI sI sI sI sI so so sb}", "allowed", (json_int_t)totals->allowed,
                      "failed", (json_int_t)totals->failed, "denied", (json_int_t)totals->denied,
                      "unlisted", (json_int_t)totals->unlisted, "sent", (json_int_t)totals->sent,
                      "received", (json_int_t)totals->received, "missing",
                      value_from_items(&totals->missing), "failure", value_or_null(totals->failure),
-                     "complete", ended_cleanly && totals->whole);
+                     "complete", is_trusted && totals->whole);
 }
 
-/* `journal` may be -1. */
-static int store_log(const struct broker *broker, int journal, bool ended_cleanly,
-                     struct entry *entry, struct error *err)
+/* Says which part of a journal to store, and what is known about its proxy. */
+struct journal_part {
+    int file; /* or -1 */
+    struct journal_position position;
+    bool is_live;
+    bool is_trusted; /* This broker has seen no proxy process end abnormally. */
+};
+
+static int store_log(const struct broker *broker, struct journal_part *part, struct entry *entry,
+                     struct error *err)
 {
     OWNED_WRITER writer = {.store = broker->store};
     struct sink sink = object_sink(&writer);
     struct journal_totals totals = {0};
     struct object log;
-    if (journal >= 0 && lseek(journal, 0, SEEK_SET) < 0)
-        return error_errno(err, errno, "cannot read the network log");
-    bool stored = (journal < 0 || journal_write_log(journal, &sink, &totals, err) == 0) &&
+    bool stored = (part->file < 0 || journal_write_log(part->file, part->is_live, &part->position,
+                                                       &sink, &totals, err) == 0) &&
                   object_finish(&writer, &log, err) == 0;
-    json_auto_t *summary = describe_totals(&totals, ended_cleanly);
+    json_auto_t *summary = describe_totals(&totals, part->is_trusted);
     buffer_free(&totals.missing);
     if (!stored || !summary)
         return stored ? error_memory(err) : error_wrap(err, "the network log");
@@ -53,7 +58,7 @@ static int store_log(const struct broker *broker, int journal, bool ended_cleanl
 
 int network_seal_nothing(const struct broker *broker, struct entry *entry, struct error *err)
 {
-    return store_log(broker, -1, false, entry, err);
+    return store_log(broker, &(struct journal_part){.file = -1}, entry, err);
 }
 
 int network_open_folder(const struct broker *broker)
@@ -133,8 +138,27 @@ int network_seal(struct network *network, struct entry *entry, struct error *err
 {
     if (!network->broker)
         return 0;
-    return store_log(network->broker, network->egress.journal, !network->egress.crashed, entry,
-                     err);
+    struct journal_part rest = {.file = network->egress.journal,
+                                .position = network->sealed,
+                                .is_trusted = !network->egress.crashed};
+    return store_log(network->broker, &rest, entry, err);
+}
+
+int network_seal_so_far(const struct network *network, struct entry *entry,
+                        struct journal_position *end, struct error *err)
+{
+    if (!network->broker)
+        return 0;
+    /* The journal is opened again, because the proxy shares the first descriptor's offset. */
+    OWNED_FD folder = network_open_folder(network->broker);
+    OWNED_FD journal = folder < 0 ? -1 : openat(folder, network->id, O_RDONLY | O_CLOEXEC);
+    if (journal < 0)
+        return error_errno(err, errno, "cannot read the network log");
+    struct journal_part part = {
+        .file = journal, .position = network->sealed, .is_live = true, .is_trusted = true};
+    int result = store_log(network->broker, &part, entry, err);
+    *end = part.position;
+    return result;
 }
 
 void network_end(struct network *network, bool ended)
@@ -158,7 +182,7 @@ int network_recover(const struct broker *broker, struct entry *entry, struct err
     for (uint64_t end = clock_ms() + PROXY_EXIT_WAIT_MS;
          flock(journal, LOCK_EX | LOCK_NB) < 0 && clock_ms() < end;)
         clock_sleep_ms(PROXY_POLL_MS);
-    return store_log(broker, journal, false, entry, err);
+    return store_log(broker, &(struct journal_part){.file = journal}, entry, err);
 }
 
 struct connection_visit {

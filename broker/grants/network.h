@@ -10,6 +10,7 @@
 
 #include "broker/core/broker.h"
 #include "net/egress/egress.h"
+#include "net/egress/journal.h"
 
 /* While this is zeroed, the run has no network, and every function on it but network_begin does
  * nothing. */
@@ -17,6 +18,7 @@ struct network {
     const struct broker *broker;
     const char *id;
     struct egress egress;
+    struct journal_position sealed; /* A session's earlier entries have the log up to here. */
 };
 
 /* Gives an intent an empty log that is marked as incomplete. The run keeps that log if its journal
@@ -33,6 +35,11 @@ int network_list_hosts(const struct egress_rules *egress_rules, struct buffer *h
                        struct error *err);
 /* After egress_stop, stores the log and names it in the entry. */
 int network_seal(struct network *network, struct entry *entry, struct error *err);
+/* Does the same for a session, whose proxy keeps running. Once the entry is in the log, set
+ * `sealed` to `end`. A connection that is still open is listed now, and again when it has closed.
+ */
+int network_seal_so_far(const struct network *network, struct entry *entry,
+                        struct journal_position *end, struct error *err);
 /* Closes the journal, and removes it if the run's intent has `ended`. */
 void network_end(struct network *network, bool ended);
 

@@ -14,6 +14,7 @@ struct journal_reader {
     const struct sink *to;
     struct journal_totals *totals;
     json_t *open; /* This maps the number of each open connection to its fields. */
+    struct journal_position end;
     size_t missing_count;
     bool cannot_write;
 };
@@ -66,6 +67,7 @@ static int fold_line(void *context, const char *line, size_t size, struct error 
     struct journal_reader *reader = context;
     json_auto_t *record = json_loadb(line, size, JSON_REJECT_DUPLICATES, NULL);
     char key[24];
+    reader->end.offset += size + 1;
     if (take_number(record, "close", key)) {
         json_object_del(reader->open, key);
         return emit(reader, record, err);
@@ -74,33 +76,38 @@ static int fold_line(void *context, const char *line, size_t size, struct error 
         json_object_set(reader->open, key, record) == 0)
         return 0;
     if (count_of(record, "unlisted") > 0)
-        reader->totals->unlisted = count_of(record, "unlisted");
+        reader->end.unlisted = count_of(record, "unlisted");
     else
         reader->totals->whole = false;
     return 0;
 }
 
-int journal_write_log(int file, const struct sink *to, struct journal_totals *totals,
-                      struct error *err)
+int journal_write_log(int file, bool is_live, struct journal_position *position,
+                      const struct sink *to, struct journal_totals *totals, struct error *err)
 {
     json_auto_t *open = json_object();
-    struct journal_reader reader = {.to = to, .totals = totals, .open = open};
+    struct journal_reader reader = {.to = to, .totals = totals, .open = open, .end = *position};
     OWNED_LINES lines = {.visit = fold_line, .context = &reader, .longest = JOURNAL_LINE_BYTES};
     struct sink sink = lines_sink(&lines);
     totals->whole = true;
+    if (lseek(file, (off_t)position->offset, SEEK_SET) < 0)
+        return error_errno(err, errno, "cannot read");
     /* A part that a crash has garbled must not keep the rest from being signed. */
     if (io_drain(file, JOURNAL_MAX_BYTES, &sink, err) < 0) {
         if (reader.cannot_write || err->kind == ERROR_SYSTEM)
             return -1;
         totals->whole = false;
     }
-    totals->whole &= lines.partial.size == 0 && json_object_size(open) == 0;
+    totals->whole &= is_live || (lines.partial.size == 0 && json_object_size(open) == 0);
 
     const char *key;
     json_t *record;
     json_object_foreach (open, key, record)
         if (emit(&reader, record, err) < 0)
             return -1;
+    if (reader.end.unlisted > position->unlisted)
+        totals->unlisted = reader.end.unlisted - position->unlisted;
     totals->denied += totals->unlisted;
+    *position = reader.end;
     return buffer_check(&totals->missing, err);
 }

@@ -37,6 +37,14 @@ struct journal_totals {
     bool whole;            /* Every line was readable, and every connection was closed. */
 };
 
-/* Writes the network log, which has one line for each connection and no "open" or "close" field. */
-int journal_write_log(int file, const struct sink *to, struct journal_totals *totals,
-                      struct error *err);
+/* A place between two lines of a journal. Zeroed, it is the start. */
+struct journal_position {
+    uint64_t offset;
+    uint64_t unlisted; /* This is the last count of unlisted denials before the place. */
+};
+
+/* Writes the network log, which has one line for each connection and no "open" or "close" field.
+ * The log covers the journal from `position`, which is then moved to the journal's end. If the
+ * journal `is_live`, the proxy is still running, so a connection that is open is not a fault. */
+int journal_write_log(int file, bool is_live, struct journal_position *position,
+                      const struct sink *to, struct journal_totals *totals, struct error *err);
