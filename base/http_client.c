@@ -19,7 +19,8 @@ enum {
 /* clang-format off */
 #define EACH_FUNCTION(DO) \
     DO(global_init) DO(easy_init) DO(easy_cleanup) DO(easy_reset) DO(easy_setopt) \
-    DO(easy_perform) DO(easy_getinfo) DO(easy_strerror) DO(slist_append) DO(slist_free_all)
+    DO(easy_perform) DO(easy_getinfo) DO(easy_strerror) DO(slist_append) DO(slist_free_all) \
+    DO(easy_send) DO(easy_recv)
 /* clang-format on */
 
 static struct {
@@ -290,6 +291,31 @@ int http_perform(struct http *http, struct http_call *call, struct error *err)
         call->refusal_json = json_loads(call->refusal.data, 0, NULL);
     buffer_printf(&call->location, "%s", location ?: "");
     return buffer_check(&call->location, err);
+}
+
+int http_connect(struct http *http, struct http_call *call, struct error *err)
+{
+    /* The handle is not reset afterwards, since it would then refuse to transfer. */
+    struct http_transfer transfer = {.http = http, .call = call, .err = err};
+    curl_socket_t socket = -1;
+    if (!set_options(&transfer) || curl.easy_setopt(http->handle, CURLOPT_CONNECT_ONLY, 1L) ||
+        curl.easy_setopt(http->handle, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1))
+        return error_set(err, ERROR_SYSTEM, "libcurl cannot be set up for this request");
+    CURLcode code = curl.easy_perform(http->handle);
+    if (code != CURLE_OK)
+        return explain(http, call, code, err);
+    curl.easy_getinfo(http->handle, CURLINFO_ACTIVESOCKET, &socket);
+    return socket < 0 ? error_set(err, ERROR_SYSTEM, "the connection was closed") : socket;
+}
+
+ssize_t http_transfer_bytes(void *http, bool sends, void *data, size_t size)
+{
+    CURL *handle = ((struct http *)http)->handle;
+    size_t done = 0;
+    CURLcode code = sends ? curl.easy_send(handle, data, size, &done)
+                          : curl.easy_recv(handle, data, size, &done);
+    errno = code == CURLE_AGAIN ? EAGAIN : ECONNRESET;
+    return code == CURLE_OK ? (ssize_t)done : -1;
 }
 
 static int write_to_answer(void *answer, const void *data, size_t size, struct error *err)

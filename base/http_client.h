@@ -77,6 +77,12 @@ struct http_call {
 void http_call_free(struct http_call *call);
 /* Succeeds if a complete answer arrived, whatever its status. */
 int http_perform(struct http *http, struct http_call *call, struct error *err);
+/* Connects to the call's server, with its proxy and TLS, but sends no request. The call may have no
+ * headers, body or `cancel_fd`. Returns the socket, which is only for polling, or -1. From then on
+ * the client can be used only with http_transfer_bytes. */
+int http_connect(struct http *http, struct http_call *call, struct error *err);
+/* Works like send or recv on a non-blocking socket. `http` is a struct http. */
+ssize_t http_transfer_bytes(void *http, bool sends, void *data, size_t size);
 /* Returns whether the status is 2xx. */
 bool http_succeeded(const struct http_call *call);
 /* Parses `answer` with these jansson flags. Returns a new reference, or NULL if it is not JSON. */

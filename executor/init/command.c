@@ -91,9 +91,8 @@ static void take_terminal(int terminal)
     signal(SIGHUP, SIG_IGN);
 }
 
-static _Noreturn void become_command(const struct init_spec *spec,
-                                     const struct command *command, const int *stdio,
-                                     int to_init)
+static _Noreturn void become_command(const struct init_spec *spec, const struct command *command,
+                                     const int *stdio, int to_init)
 {
     sigset_t none;
     sigemptyset(&none);

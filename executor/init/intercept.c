@@ -53,8 +53,9 @@ static size_t missed_count;
  * no longer waits. */
 static bool answer(const struct call *call, long result)
 {
-    struct seccomp_notif_resp response = {
-        .id = call->notice.id, .val = result < 0 ? 0 : result, .error = result < 0 ? (int)result : 0};
+    struct seccomp_notif_resp response = {.id = call->notice.id,
+                                          .val = result < 0 ? 0 : result,
+                                          .error = result < 0 ? (int)result : 0};
     return ioctl(call->listener, SECCOMP_IOCTL_NOTIF_SEND, &response) == 0;
 }
 
@@ -89,7 +90,8 @@ static bool copy_memory(const struct call *call, int mode, uint64_t address, voi
 static void answer_with(const struct call *call, long result, uint64_t address, void *data,
                         size_t size)
 {
-    struct seccomp_notif_resp pass_on = {.id = call->notice.id, .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE};
+    struct seccomp_notif_resp pass_on = {.id = call->notice.id,
+                                         .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE};
     /* Before Linux 5.19 a signal can end the call, and the memory may then have another use. */
     if (still_waits(call) && copy_memory(call, O_WRONLY, address, data, size))
         answer(call, result);
@@ -176,7 +178,8 @@ static bool take_missed_refusal(const struct call *call)
         if (missed->notice.pid != call->notice.pid)
             continue;
         missed->notice.pid = 0;
-        return memcmp(missed->notice.data.args, call->notice.data.args, 4 * sizeof *call->notice.data.args) == 0;
+        return memcmp(missed->notice.data.args, call->notice.data.args,
+                      4 * sizeof *call->notice.data.args) == 0;
     }
     return false;
 }
@@ -186,11 +189,12 @@ static bool ask_for_space(const struct call *call)
 {
     if (!still_waits(call))
         return false;
-    int failure = take_missed_refusal(call)
-                      ? ENOSPC
-                      : fallocate_open(&allocation, (pid_t)status_field(call, "\nTgid:", 10),
-                                       (pid_t)call->notice.pid, (int)call->notice.data.args[0],
-                                       (off_t)call->notice.data.args[2], (off_t)call->notice.data.args[3]);
+    int failure =
+        take_missed_refusal(call)
+            ? ENOSPC
+            : fallocate_open(&allocation, (pid_t)status_field(call, "\nTgid:", 10),
+                             (pid_t)call->notice.pid, (int)call->notice.data.args[0],
+                             (off_t)call->notice.data.args[2], (off_t)call->notice.data.args[3]);
     if (failure) {
         answer(call, -failure);
         return false;
@@ -277,7 +281,8 @@ void intercept_add(int listener, bool as_root)
 size_t intercept_watch(struct pollfd events[static INTERCEPT_MAX_EVENTS])
 {
     for (size_t i = 0; i < listener_count; i++)
-        events[i] = (struct pollfd){.fd = queued == MAX_QUEUED ? -1 : listeners[i], .events = POLLIN};
+        events[i] =
+            (struct pollfd){.fd = queued == MAX_QUEUED ? -1 : listeners[i], .events = POLLIN};
     return listener_count;
 }
 

@@ -157,7 +157,8 @@ static int connect_unredirected(struct in6_addr address, uint16_t port)
     union socket_address to = to_socket_address(&address, port);
     OWNED_FD server = open_socket(&to);
     int priority = INIT_UNREDIRECTED_PRIORITY;
-    if ((redirected && setsockopt(server, SOL_SOCKET, SO_PRIORITY, &priority, sizeof priority) < 0) ||
+    if ((redirected &&
+         setsockopt(server, SOL_SOCKET, SO_PRIORITY, &priority, sizeof priority) < 0) ||
         (connect(server, &to.any, size_of(&to)) < 0 && errno != EINPROGRESS))
         return -1;
     struct pollfd event = {.fd = server, .events = POLLOUT};

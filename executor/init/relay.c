@@ -135,7 +135,8 @@ void relay_add_inbound(int *outer, uint16_t port)
                     ? listeners_connect_port(port)
                     : -1;
     if (inner >= 0)
-        connections[connection_count++] = (struct relayed_connection){.fd = {inner, fd_take(outer)}};
+        connections[connection_count++] =
+            (struct relayed_connection){.fd = {inner, fd_take(outer)}};
 }
 
 void relay_report_lookup(const char *name)

@@ -25,6 +25,6 @@ void relay_serve(const struct pollfd *events);
 bool relay_is_sending(void);
 /* Tells the proxy, if there is one, to log that the code looked up a name that is not granted. */
 void relay_report_lookup(const char *name);
-/* Relays a socket from outside to the code's server on `port`. Takes ownership of the socket, unless
- * no server listens there. */
+/* Relays a socket from outside to the code's server on `port`. Takes ownership of the socket,
+ * unless no server listens there. */
 void relay_add_inbound(int *outer, uint16_t port);

@@ -185,7 +185,8 @@ enum init_report_type session_loop(const struct init_spec *spec, int children, i
         size_t count = (size_t)(of_network - events) + network_watch(of_network);
         require(poll(events, count, timeout_ms) >= 0 || errno == EINTR, "wait");
 
-        /* Each list is served before anything can add to it, so that it still matches its events. */
+        /* Each list is served before anything can add to it, so that it still matches its events.
+         */
         intercept_serve(of_calls);
         network_serve(of_network);
         serve_discarded(of_discarded);

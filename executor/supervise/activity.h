@@ -2,7 +2,8 @@
  * need not measure an idle container a hundred times a second.
  *
  * The sign of activity is CPU time. A cgroup gives that figure in one read. Without a cgroup every
- * process must be read, which is done seldom, and at once if the host loses memory or disk space. */
+ * process must be read, which is done seldom, and at once if the host loses memory or disk space.
+ */
 #pragma once
 
 #include "executor/supervise/container.h"

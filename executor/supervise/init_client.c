@@ -108,7 +108,7 @@ bool init_client_exec(const struct init_client *init, const struct exec_request 
                                   .prefer_bash = request->prefer_bash,
                                   .argument_count = count_items(request->argv),
                                   .variable_count = count_items(request->environment),
- .terminal = request->terminal};
+                                  .terminal = request->terminal};
     OWNED_BUFFER bytes = {0};
     buffer_append(&bytes, &header, sizeof header);
     buffer_append(&bytes, request->argv->data, request->argv->size);
@@ -116,7 +116,8 @@ bool init_client_exec(const struct init_client *init, const struct exec_request 
     buffer_append_item(&bytes, request->cwd ?: ".");
     errno = ENOMEM;
     OWNED_FD file = bytes.failed ? -1 : io_memory_file(bytes.data, bytes.size);
-    int fds[INIT_EXEC_FDS] = {stdio[0], stdio[1], stdio[2], [INIT_EXEC_COMMAND] = file, [INIT_EXEC_SOCKET] = socket};
+    int fds[INIT_EXEC_FDS] = {stdio[0], stdio[1],
+                              stdio[2], [INIT_EXEC_COMMAND] = file, [INIT_EXEC_SOCKET] = socket};
     /* Under gVisor, only the file's mode keeps the command from opening it through /proc/1/fd. */
     return file >= 0 && fchmod(file, 0) == 0 &&
            init_send(init->control, &(char){INIT_EXEC}, 1, fds, INIT_EXEC_FDS - (socket < 0));

@@ -38,7 +38,8 @@ enum init_report_type init_client_receive(struct init_client *init);
  * the command's own socket in a session, and is otherwise -1. Fails with errno set. */
 bool init_client_exec(const struct init_client *init, const struct exec_request *request,
                       const int stdio[static 3], int socket);
-/* Sets the outcome's status and returns true, if the report says that the command ended by itself. */
+/* Sets the outcome's status and returns true, if the report says that the command ended by itself.
+ */
 bool init_client_read_exit(const struct init_report *report, struct exec_outcome *outcome);
 void init_client_pause(struct init_client *init);
 void init_client_resume(struct init_client *init);

@@ -10,8 +10,8 @@ enum {
     WATCHDOG_START_TIMEOUT_MS = 30000, /* how long a container may take to become ready */
 };
 
-/* Watches a session, or a container whose init has been sent its command, and stops the container before it
- * returns. `baseline` is from kernel_memory_start. Fails if it cannot tell how the command
- * ended. */
+/* Watches a session, or a container whose init has been sent its command, and stops the container
+ * before it returns. `baseline` is from kernel_memory_start. Fails if it cannot tell how the
+ * command ended. */
 int watchdog_run(struct container *container, const struct exec_request *request,
                  struct kernel_memory baseline, struct exec_outcome *outcome, struct error *err);
