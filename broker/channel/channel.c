@@ -9,6 +9,7 @@
 #include "broker/channel/missing_content.h"
 #include "broker/core/idempotency.h"
 #include "broker/core/lock.h"
+#include "broker/core/session_registry.h"
 
 #define LETTERS_AND_DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 
@@ -119,16 +120,29 @@ static int take_lock(const struct broker *broker, const struct placement *place,
     return lock >= 0 ? lock : error_errno(err, errno, "cannot lock the channel");
 }
 
+/* Only a put can bring its change to a session's live outbox. */
+static int check_no_session(const struct broker *broker, enum entry_kind kind,
+                            const struct placement *place, struct error *err)
+{
+    if (kind == ENTRY_PUT || place->in_session || !session_registry_has(broker, place->channel))
+        return 0;
+    return error_set(err, ERROR_CONFLICT,
+                     "'%s' has a live session; run a command in it with 'outseal exec %s', or end "
+                     "it first with 'outseal session stop %s'",
+                     place->channel, place->channel, place->channel);
+}
+
 int channel_begin(const struct broker *broker, enum entry_kind kind, const struct placement *place,
                   struct entry *entry, int *lock, struct error *err)
 {
     OWNED_ENTRY head = {0};
     if (place->from && missing_content_check_files(broker, place->from, NULL, err) < 0)
         return -1;
-    if (place->channel && (caller_check_channel(broker, place->channel, err) < 0 ||
-                           (lock && (*lock = take_lock(broker, place, err)) < 0) ||
-                           find_head(broker, place->channel, place->from, &head, err) < 0 ||
-                           check_head(place, &head, err) < 0))
+    if (place->channel &&
+        (caller_check_channel(broker, place->channel, err) < 0 ||
+         (lock && (*lock = take_lock(broker, place, err)) < 0) ||
+         find_head(broker, place->channel, place->from, &head, err) < 0 ||
+         check_head(place, &head, err) < 0 || check_no_session(broker, kind, place, err) < 0))
         return -1;
 
     /* A head is never pruned, but without the lock this entry may have stopped being the head. */
@@ -155,6 +169,23 @@ int channel_begin(const struct broker *broker, enum entry_kind kind, const struc
     if (entry_link_is_set(&parent->self))
         return 0;
     return tree_save_empty(broker->store, &entry->parent_state, err);
+}
+
+int channel_follow_head(const struct broker *broker, struct entry *entry, int *lock,
+                        struct error *err)
+{
+    OWNED_ENTRY placed = {0};
+    struct placement place = {.channel = entry->channel[0] ? entry->channel : NULL,
+                              .in_session = true};
+    if (channel_begin(broker, entry->kind, &place, &placed, lock, err) < 0)
+        return -1;
+    entry->previous = placed.previous;
+    entry->parent = placed.parent;
+    entry->parent_state = placed.parent_state;
+    entry->home = entry->parent_home = placed.parent_home;
+    entry->root = entry->parent_root = placed.parent_root;
+    memcpy(entry->parent_omitted, placed.parent_omitted, sizeof entry->parent_omitted);
+    return 0;
 }
 
 int channel_list(const struct broker *broker, const char *after, entry_visitor *visit,

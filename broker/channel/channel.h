@@ -26,6 +26,7 @@ struct placement {
     const struct entry *expect; /* If this is set, the head must be this entry. */
     /* If this is set, the parent's home is treated as omitted even if the store has it. */
     bool omits_home;
+    bool in_session; /* The entry belongs to the channel's session, which refuses other runs. */
     const int *cancel_fd; /* If this is set, it can end the wait for the channel's lock. */
 };
 
@@ -35,6 +36,11 @@ struct placement {
  * locked, and the entry must not advance the channel. */
 int channel_begin(const struct broker *broker, enum entry_kind kind, const struct placement *place,
                   struct entry *entry, int *lock, struct error *err);
+
+/* Makes the present head the parent of a session's entry, since the head moves while a session's
+ * command runs. `lock` is as for channel_begin. */
+int channel_follow_head(const struct broker *broker, struct entry *entry, int *lock,
+                        struct error *err);
 
 /* A visitor returns 0 to go on, VISIT_STOP to end the listing after this entry, or -1. */
 typedef int entry_visitor(void *context, const struct entry *entry, struct error *err);

@@ -6,6 +6,7 @@
 #include "artifacts/log/log.h"
 #include "artifacts/receipt/json_values.h"
 #include "artifacts/receipt/state_tree.h"
+#include "artifacts/store/content.h"
 #include "artifacts/tree/tree_overlay.h"
 #include "artifacts/worktree/scan.h"
 #include "broker/channel/channel.h"
@@ -13,6 +14,7 @@
 #include "broker/channel/seal.h"
 #include "broker/channel/upload_skipped.h"
 #include "broker/core/caller_scope.h"
+#include "broker/core/session_message.h"
 #include "broker/retention/writer_lease.h"
 
 static int prepare(const struct broker *broker, const char *channel, struct lease *lease,
@@ -67,6 +69,25 @@ static int store_path_as_tree(struct scan *scan, const char *path, struct buffer
     return tree_save(scan->store, &node, tree, err);
 }
 
+/* The files reach a session before the put is committed. If the commit then fails, the session's
+ * next seal stores them, whereas in the other order that seal could undo the put. */
+static int copy_to_session(const struct broker *broker, const struct entry *entry,
+                           const struct buffer *trees, const struct digest *state,
+                           struct error *err)
+{
+    OWNED_LIVE_SESSION session = {0};
+    if (!entry->advanced || !session_registry_has(broker, entry->channel))
+        return 0;
+    if (session_registry_find(broker, entry->channel, NULL, &session, err) < 0 ||
+        content_flush(broker->store, err) < 0)
+        return -1;
+    return session_message_call(broker, &session,
+                                json_pack("{ss so so}", "op", "put", "trees",
+                                          session_message_bytes(trees), "state",
+                                          value_from_digest(state)),
+                                err);
+}
+
 /* Lays the trees over the parent's state in order, and commits the result. `names` lists what was
  * put. */
 static int commit_put(const struct broker *broker, struct entry *entry, const struct buffer *trees,
@@ -79,7 +100,8 @@ static int commit_put(const struct broker *broker, struct entry *entry, const st
     if (buffer_check(names, err) < 0 || buffer_check(trees, err) < 0 ||
         tree_overlay(broker->store, &entry->parent_state, (const struct digest *)trees->data,
                      trees->size / sizeof state, now, &state, err) < 0 ||
-        seal_add_list(broker, entry, "names", value_from_items(names), err) < 0)
+        seal_add_list(broker, entry, "names", value_from_items(names), err) < 0 ||
+        copy_to_session(broker, entry, trees, &state, err) < 0)
         return -1;
     return commit(broker, entry, &state, scan, err);
 }

@@ -263,6 +263,11 @@ int grants_add_url(struct grants *grants, const struct policy *policy, const cha
     return describe(grants, grant, err) < 0 ? -1 : 0;
 }
 
+int grants_add_described(struct grants *grants, json_t *grant, struct error *err)
+{
+    return describe(grants, grant, err);
+}
+
 int grants_finish(struct grants *grants, const struct policy *policy, struct error *err)
 {
     struct egress_rules *egress_rules = &grants->egress_rules;

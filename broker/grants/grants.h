@@ -38,6 +38,9 @@ int grants_add_canaries(struct grants *grants, const struct broker *broker,
                         const struct grant_request *request, struct error *err);
 int grants_add_url(struct grants *grants, const struct policy *policy, const char *input,
                    const struct url *url, struct error *err);
+/* Adds a grant that needs nothing but its description, and takes ownership of that. Returns 1, or 0
+ * if the same grant was given before. */
+int grants_add_described(struct grants *grants, json_t *grant, struct error *err);
 /* Call this after the last grant has been added. */
 int grants_finish(struct grants *grants, const struct policy *policy, struct error *err);
 

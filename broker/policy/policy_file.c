@@ -221,6 +221,41 @@ static int check_size(const json_t *value, struct error *err)
     return policy_file_read_size(value, &(uint64_t){0}, err);
 }
 
+static int check_count(const json_t *value, struct error *err)
+{
+    return json_integer_value(value) > 0 ? 0 : json_validate_wrong_type("a number above 0", err);
+}
+
+static int check_sessions(const json_t *value, struct error *err)
+{
+    static const struct json_field fields[] = {
+        {"count", .check = check_count}, {"lifetime", .check = check_age}, {0}};
+    if (json_is_object(value))
+        return json_validate_check(value, fields, err);
+    return json_is_boolean(value)
+               ? 0
+               : json_validate_wrong_type(
+                     "true, false, or an object like {\"count\": 4, \"lifetime\": \"8h\"}", err);
+}
+
+uint64_t policy_file_port(const json_t *item)
+{
+    uint64_t port = (uint64_t)json_integer_value(item);
+    if (json_is_string(item))
+        units_parse_count(json_string_value(item), &port, &(struct error){0});
+    return port <= UINT16_MAX ? port : 0;
+}
+
+static int check_publish(const json_t *value, struct error *err)
+{
+    bool valid = json_is_boolean(value) || json_is_array(value);
+    for (size_t i = 0; i < json_array_size(value); i++) {
+        const json_t *item = json_array_get(value, i);
+        valid &= policy_file_port(item) > 0 || strcmp(policy_file_item(item), POLICY_ANY) == 0;
+    }
+    return valid ? 0 : json_validate_wrong_type("true, false, or a list of ports like [8000]", err);
+}
+
 static const struct json_field credential_fields[] = {
     {"header", .check_text = check_header, .required = true},
     {"prefix", .check_text = check_line},
@@ -245,6 +280,8 @@ static const struct json_field grant_fields[] = {
     {"mounts", .check_text = check_path, .list = true, .takes_any = true},
     {"secrets", .check_text = policy_file_check_variable_name, .list = true, .takes_any = true},
     {"writable_root", .check = json_validate_check_boolean},
+    {"sessions", .check = check_sessions},
+    {"publish", .check = check_publish},
     {0},
 };
 
@@ -256,6 +293,8 @@ static const struct json_field token_grant_fields[] = {
     {"mounts", .check_text = check_path, .list = true},
     {"secrets", .check_text = policy_file_check_variable_name, .list = true},
     {"writable_root", .check = json_validate_check_boolean},
+    {"sessions", .check = check_sessions},
+    {"publish", .check = check_publish},
     {0},
 };
 

@@ -33,3 +33,5 @@ const char *policy_file_item(const json_t *item);
 int policy_file_read_gateway(const json_t *value, struct gateway *gateway, struct error *err);
 int policy_file_read_address(const char *name, const json_t *value, struct fixed_address *fixed,
                              struct error *err);
+/* Returns the port in an item of grants.publish, or 0 if the item is not a port. */
+uint64_t policy_file_port(const json_t *item);

@@ -5,8 +5,10 @@
 #include "base/secret_mask.h"
 #include "broker/channel/channel.h"
 #include "broker/core/caller_scope.h"
+#include "broker/core/session_message.h"
 #include "broker/images/named_folders.h"
 #include "broker/run/run_environment.h"
+#include "broker/run/session_admission.h"
 
 void admission_free(struct admission *admission)
 {
@@ -17,13 +19,17 @@ void admission_free(struct admission *admission)
     named_folders_free(&admission->overlaid);
     buffer_free(&admission->environment);
     buffer_free(&admission->with_secrets);
+    live_session_free(&admission->session);
+    entry_free(&admission->session_start);
 }
 
 static int check_form(const struct broker *broker, const struct run_request *request,
                       struct error *err)
 {
-    if (request->argv->size == 0)
+    if (request->argv->size == 0 && !request->starts_session)
         return error_set(err, ERROR_INVALID, "there is no command; give one after '--'");
+    if (session_admission_check_form(request, err) < 0)
+        return -1;
     if (request->cwd && (!request->cwd[0] || strlen(request->cwd) >= PATH_MAX))
         return error_set(err, ERROR_INVALID, "--cwd takes a folder's path, such as src or /app");
     if (request->prefer_bash && strcmp(request->argv->data, "sh") != 0 &&
@@ -49,7 +55,9 @@ static int check_grants(const struct broker *broker, const struct run_request *r
         (request->drill &&
          grants_add_canaries(grants, broker, &request->drill->canaries, err) < 0) ||
         (!request->repeats && inputs_parse(request->inputs, request->sent_inputs, grants, policy,
-                                           &admission->inputs, err) < 0))
+                                           &admission->inputs, err) < 0) ||
+        (request->starts_session && session_grants_add(grants, policy, &request->new_session,
+                                                       &admission->new_session, err) < 0))
         return -1;
     return grants_finish(grants, policy, err);
 }
@@ -84,37 +92,63 @@ static bool holds_secret(const struct egress_rules *egress_rules, const char *te
 }
 
 /* The code is included in every bundle. Code may contain NULs and a secret cannot, so each part
- * between two NULs is searched as a string. */
-static int check_no_secret_in_code(const struct run_request *request,
-                                   const struct egress_rules *egress_rules, struct error *err)
+ * between two NULs is listed as a string. */
+static void list_code(const struct run_request *request, struct buffer *code)
 {
-    if (!request->sent_inputs)
-        return 0;
-    BUFFER_EACH (const struct uploaded_file, file, &request->sent_inputs->files)
-        for (const char *text = NULL;
-             file->is_code && (text = buffer_next_item(&file->bytes, text));)
-            if (holds_secret(egress_rules, text))
-                return error_set(err, ERROR_INVALID,
-                                 "the code holds the value of a secret, which every bundle would "
-                                 "carry; let the code read the secret's variable");
-    return 0;
+    const struct uploaded *sent = request->sent_inputs ?: &(struct uploaded){0};
+    BUFFER_EACH (const struct uploaded_file, file, &sent->files)
+        if (file->is_code)
+            buffer_append(code, buffer_text(&file->bytes), file->bytes.size + 1);
 }
 
-static int check_no_secret_shows(const struct run_request *request,
-                                 const struct admission *admission, struct error *err)
+int admission_check_no_secret(const struct egress_rules *egress_rules, const struct buffer *texts,
+                              const struct buffer *code, struct error *err)
 {
-    const struct egress_rules *egress_rules = &admission->grants.egress_rules;
-    OWNED_BUFFER texts = {0};
-    if (egress_rules->secrets.size == 0 && egress_rules->credentials.size == 0)
-        return 0;
-    list_signed_texts(request, admission, &texts);
-    for (const char *text = NULL; (text = buffer_next_item(&texts, text));)
+    for (const char *text = NULL; (text = buffer_next_item(texts, text));)
         if (holds_secret(egress_rules, text))
             return error_set(err, ERROR_INVALID,
                              "the command or a flag holds the value of a secret, which the receipt "
                              "would keep for ever; let the code read its variable, as in "
                              "sh -c 'echo \"$NAME\"'");
-    return buffer_check(&texts, err) < 0 ? -1 : check_no_secret_in_code(request, egress_rules, err);
+    for (const char *text = NULL; (text = buffer_next_item(code, text));)
+        if (holds_secret(egress_rules, text))
+            return error_set(err, ERROR_INVALID,
+                             "the code holds the value of a secret, which every bundle would "
+                             "carry; let the code read the secret's variable");
+    return buffer_check(texts, err) < 0 ? -1 : buffer_check(code, err);
+}
+
+/* Only a session's holder knows the values of the session's secrets. */
+static int check_no_secret_shows(const struct broker *broker, const struct run_request *request,
+                                 const struct admission *admission, struct error *err)
+{
+    const struct egress_rules *egress_rules = &admission->grants.egress_rules;
+    OWNED_BUFFER texts = {0};
+    OWNED_BUFFER code = {0};
+    if (!request->session && egress_rules->secrets.size + egress_rules->credentials.size == 0)
+        return 0;
+    list_signed_texts(request, admission, &texts);
+    list_code(request, &code);
+    if (!request->session)
+        return admission_check_no_secret(egress_rules, &texts, &code, err);
+    return session_message_call(broker, &admission->session,
+                                json_pack("{ss so so}", "op", "check", "texts",
+                                          session_message_bytes(&texts), "code",
+                                          session_message_bytes(&code)),
+                                err);
+}
+
+static int admit_new_container(const struct broker *broker, const struct run_request *request,
+                               struct admission *admission, struct error *err)
+{
+    const struct policy *policy = &admission->policy;
+    admission->scratch = request->scratch && !policy_forbids_scratch(policy);
+    admission->home = request->home && admission->scratch;
+    image_choice_find_pin(broker, request, &admission->choice);
+    if (policy_resolve_limits(policy, &request->operator_limits, &admission->limits, err) < 0 ||
+        image_choice_make(broker, request, policy, &admission->choice, err) < 0)
+        return -1;
+    return check_grants(broker, request, admission, err);
 }
 
 int admission_check(const struct broker *broker, const struct run_request *request,
@@ -124,15 +158,10 @@ int admission_check(const struct broker *broker, const struct run_request *reque
     policy->token = broker->caller && !broker->caller->local ? broker->caller->token.name : NULL;
     policy->in_cluster = request->cluster;
     admission->limits = request->limits;
-    if (check_form(broker, request, err) < 0 || policy_load(broker, policy, err) < 0)
-        return -1;
-    admission->scratch = request->scratch && !policy_forbids_scratch(policy);
-    admission->home = request->home && admission->scratch;
-    image_choice_find_pin(broker, request, &admission->choice);
-    if (policy_resolve_limits(policy, &request->operator_limits, &admission->limits, err) < 0 ||
-        image_choice_make(broker, request, policy, &admission->choice, err) < 0 ||
-        check_grants(broker, request, admission, err) < 0 ||
-        check_no_secret_shows(request, admission, err) < 0 ||
+    if (check_form(broker, request, err) < 0 || policy_load(broker, policy, err) < 0 ||
+        (request->session ? session_admission_check : admit_new_container)(broker, request,
+                                                                           admission, err) < 0 ||
+        check_no_secret_shows(broker, request, admission, err) < 0 ||
         run_environment_build(broker, request, NULL, admission, err) < 0)
         return -1;
     admission->inputs.takes_all = request->all_inputs;

@@ -4,6 +4,7 @@
  * nothing. */
 #pragma once
 
+#include "broker/core/session_registry.h"
 #include "broker/run/image_choice.h"
 #include "broker/run/inputs.h"
 #include "broker/run/run.h"
@@ -19,6 +20,13 @@ struct admission {
     struct overlaid_folders overlaid;
     struct buffer environment;  /* without the secrets */
     struct buffer with_secrets; /* the whole environment, as the code gets it */
+    struct session_terms new_session;
+
+    /* For a command in a session, these are that session and the entry that started it. The image,
+     * the overlaid folders and the rules of the grants then stay zeroed, and the environment has
+     * only the command's own variables. The rest is known only to the session's holder. */
+    struct live_session session;
+    struct entry session_start;
 };
 
 void admission_free(struct admission *admission);
@@ -29,3 +37,6 @@ int admission_check(const struct broker *broker, const struct run_request *reque
  * that admission_check saw. `pin` is NULL if the parent pins none. */
 int admission_change_pin(const struct broker *broker, const struct run_request *request,
                          json_t *pin, struct admission *admission, struct error *err);
+/* Fails if any of `texts` or `code`, which are lists of strings, holds the value of a secret. */
+int admission_check_no_secret(const struct egress_rules *egress_rules, const struct buffer *texts,
+                              const struct buffer *code, struct error *err);

@@ -101,7 +101,7 @@ int run_store_inputs(struct run *run, struct error *err)
         uploaded_store(run->broker->store, request->files, &run->files, err) < 0)
         return error_wrap(err, "files");
     const struct buffer *bytes = request->stdin_bytes;
-    if (request->stdin_fd < 0 && !bytes)
+    if (request->streams_stdin || (request->stdin_fd < 0 && !bytes))
         return 0;
 
     struct object object;

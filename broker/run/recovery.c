@@ -9,6 +9,7 @@
 #include "artifacts/receipt/json_values.h"
 #include "broker/core/cache_folder.h"
 #include "broker/core/lock.h"
+#include "broker/core/session_registry.h"
 #include "broker/grants/network.h"
 #include "broker/retention/writer_lease.h"
 #include "broker/run/cleanup_retry.h"
@@ -101,4 +102,5 @@ void recovery_run(const struct broker *broker)
     recover_each_in(broker, runs);
     recover_each_in(broker, journals);
     holds_remove_ended(broker);
+    session_registry_sweep(broker);
 }

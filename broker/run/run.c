@@ -28,6 +28,7 @@ void run_free(struct run *run)
     stat_tree_free(&run->outcome.stat_tree);
     skipped_free(&run->skipped);
     admission_free(&run->admitted);
+    json_decref(run->session);
     fd_close(&run->run_lock);
     fd_close(&run->channel_lock);
     lease_end(&run->lease);
@@ -62,8 +63,12 @@ static int place_on_channel(struct run *run, int *channel_lock, struct error *er
         .from = request->from ? &from : NULL,
         .expect = request->expect ? &expect : NULL,
         .omits_home = request->repeats && request->repeats->parent_omitted[STATE_HOME],
+        .in_session = request->session,
         .cancel_fd = run->broker->caller ? &request->cancel_fd : NULL,
     };
+    /* A session's command takes the lock only for its seal, so that several can run at once. */
+    if (request->session)
+        channel_lock = NULL;
     return channel_begin(run->broker, ENTRY_RUN, &place, run->entry, channel_lock, err);
 }
 
@@ -72,6 +77,8 @@ static int place_on_channel(struct run *run, int *channel_lock, struct error *er
 static int follow_parent_image(struct run *run, struct error *err)
 {
     json_t *pin = run->entry->image;
+    if (run->request->session)
+        return 0;
     if (pin ? json_equal(pin, run->admitted.choice.pin) : !run->admitted.choice.pin)
         return 0;
     if (admission_change_pin(run->broker, run->request, pin, &run->admitted, err) < 0 ||
@@ -187,7 +194,9 @@ struct run run_new(const struct broker *broker, const struct run_request *reques
     struct run run = {.broker = broker,
                       .request = request,
                       .entry = entry,
-                      .site = request->cluster ? request->cluster_site : &site_local};
+                      .site = request->session   ? &site_session
+                              : request->cluster ? request->cluster_site
+                                                 : &site_local};
     run.channel_lock = run.run_lock = run.stdin_file = run.captures[0].file = run.captures[1].file =
         -1;
     return run;
@@ -199,7 +208,11 @@ static int admit(struct run *run, struct error *err)
         return io_cancelled(err);
     if (admission_check(run->broker, run->request, &run->admitted, err) < 0)
         return -1;
-    return kept_check_room(run->broker, err);
+    if (run->request->session)
+        run->session = json_pack("{ss ss sb}", "id", run->request->session, "event", "command",
+                                 "terminal", run->request->terminal != NULL);
+    return run->request->session && !run->session ? error_memory(err)
+                                                  : kept_check_room(run->broker, err);
 }
 
 int run_check(const struct broker *broker, const struct run_request *request, struct error *err)
@@ -219,28 +232,32 @@ int run_announce(const struct broker *broker, const struct run_request *request,
     return 0;
 }
 
+int run_take_steps(struct run *run, struct error *err)
+{
+    if (admit(run, err) < 0 || run_store_inputs(run, err) < 0 || run->site->prepare(run, err) < 0 ||
+        place_on_channel(run, &run->channel_lock, err) < 0 || prepare_for_parent(run, err) < 0 ||
+        plan_execution(run, err) < 0 || write_files(run, err) < 0 ||
+        run_environment_build(run->broker, run->request, run->entry, &run->admitted, err) < 0 ||
+        run_record_intent(run, false, err) < 0 || run_begin_network(run, err) < 0)
+        return refuse(run, err);
+
+    bool downloads = run->admitted.grants.downloads;
+    if (downloads && download_inputs(run, err) < 0)
+        return run_record_failure(run, err);
+    if (downloads && run_record_intent(run, false, err) < 0) {
+        lease_roll_back(&run->lease);
+        return -1; /* the first intent stands, so the run is logged as interrupted */
+    }
+
+    if (run_create_workspace(run, err) < 0 || open_captures(run, err) < 0 ||
+        lease_savepoint(&run->lease, err) < 0 || run->site->execute(run, err) < 0)
+        return run->outcome.started || downloads ? run_record_failure(run, err) : refuse(run, err);
+    return run_seal(run, err);
+}
+
 int run_execute(const struct broker *broker, const struct run_request *request, struct entry *entry,
                 struct error *err)
 {
     OWNED(run_free) struct run run = run_new(broker, request, entry);
-    if (admit(&run, err) < 0 || run_store_inputs(&run, err) < 0 ||
-        run.site->prepare(&run, err) < 0 || place_on_channel(&run, &run.channel_lock, err) < 0 ||
-        prepare_for_parent(&run, err) < 0 || plan_execution(&run, err) < 0 ||
-        write_files(&run, err) < 0 ||
-        run_environment_build(broker, request, entry, &run.admitted, err) < 0 ||
-        run_record_intent(&run, false, err) < 0 || run_begin_network(&run, err) < 0)
-        return refuse(&run, err);
-
-    bool downloads = run.admitted.grants.downloads;
-    if (downloads && download_inputs(&run, err) < 0)
-        return run_record_failure(&run, err);
-    if (downloads && run_record_intent(&run, false, err) < 0) {
-        lease_roll_back(&run.lease);
-        return -1; /* the first intent stands, so the run is logged as interrupted */
-    }
-
-    if (run_create_workspace(&run, err) < 0 || open_captures(&run, err) < 0 ||
-        lease_savepoint(&run.lease, err) < 0 || run.site->execute(&run, err) < 0)
-        return run.outcome.started || downloads ? run_record_failure(&run, err) : refuse(&run, err);
-    return run_seal(&run, err);
+    return run_take_steps(&run, err);
 }

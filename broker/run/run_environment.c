@@ -53,19 +53,19 @@ static int add_standard(const struct broker *broker, const struct entry *entry,
     return buffer_check(&of_image, err);
 }
 
-static int add_secrets(struct admission *admission, struct error *err)
+int run_environment_add_secrets(const struct grants *grants, const struct buffer *plain,
+                                struct buffer *to, struct error *err)
 {
-    const struct buffer *secrets = &admission->grants.secret_variables;
-    const struct buffer *plain = &admission->environment;
+    const struct buffer *secrets = &grants->secret_variables;
     for (const char *secret = NULL; (secret = buffer_next_item(secrets, secret));)
         if (environment_sets(plain, secret))
             return error_set(
                 err, ERROR_INVALID,
                 "--secret: the run has a plain variable %.*s already; use another name",
                 (int)strcspn(secret, "="), secret);
-    buffer_append(&admission->with_secrets, plain->data, plain->size);
-    buffer_append(&admission->with_secrets, secrets->data, secrets->size);
-    return buffer_check(&admission->with_secrets, err);
+    buffer_append(to, plain->data, plain->size);
+    buffer_append(to, secrets->data, secrets->size);
+    return buffer_check(to, err);
 }
 
 /* The receipt may come from another store, and name folders for a run that has no image. */
@@ -82,11 +82,16 @@ int run_environment_build(const struct broker *broker, const struct run_request 
 {
     buffer_free(&admission->environment);
     buffer_free(&admission->with_secrets);
+    OWNED_BUFFER defaults = {0};
+    if (request->terminal)
+        buffer_append_item(&defaults, "TERM=xterm");
+    if (request->session)
+        return environment_build(&defaults, request->variables, false, &admission->environment,
+                                 err);
     if (entry &&
         (request->repeats ? repeat_folders(request->repeats, admission, err)
                           : image_folders_choose(broker->store, entry, admission, err)) < 0)
         return -1;
-    OWNED_BUFFER defaults = {0};
     egress_rules_variables(&admission->grants.egress_rules, &defaults);
     if (!request->repeats && add_standard(broker, entry, admission, &defaults, err) < 0)
         return -1;
@@ -97,5 +102,6 @@ int run_environment_build(const struct broker *broker, const struct run_request 
     if (buffer_check(&given, err) < 0 ||
         environment_build(&defaults, &given, request->repeats, &admission->environment, err) < 0)
         return -1;
-    return add_secrets(admission, err);
+    return run_environment_add_secrets(&admission->grants, &admission->environment,
+                                       &admission->with_secrets, err);
 }

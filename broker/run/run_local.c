@@ -44,13 +44,14 @@ static void release(struct run *run)
         run->admitted.choice.engine->release(&run->plan);
 }
 
-static int prepare_stdin(struct run *run, struct error *err)
+int run_local_prepare_stdin(struct run *run, struct error *err)
 {
     run->stdin_file = openat(run->workspace.dir, "stdin", O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     if (run->stdin_file < 0)
         return error_errno(err, errno, "cannot prepare stdin");
     struct sink sink = sink_to_fd(&run->stdin_file);
-    if (object_read(run->broker->store, &run->entry->stdin_digest, &sink, err) < 0)
+    if (run->entry->has_stdin &&
+        object_read(run->broker->store, &run->entry->stdin_digest, &sink, err) < 0)
         return error_wrap(err, "stdin");
     return lseek(run->stdin_file, 0, SEEK_SET) < 0 ? error_errno(err, errno, "stdin") : 0;
 }
@@ -61,7 +62,7 @@ static int unpack_inputs(struct run *run, struct error *err)
     stage_begin(&stage, run->broker, run_input_stage_limits(run));
     if (workspace_fill_inbox(&run->workspace, &run->entry->inbox, err) < 0)
         return -1;
-    return run->entry->has_stdin ? prepare_stdin(run, err) : 0;
+    return run->entry->has_stdin ? run_local_prepare_stdin(run, err) : 0;
 }
 
 static int fill_workspace(struct run *run, struct error *err)
@@ -103,9 +104,10 @@ static int create_and_exec(struct run *run, const struct container_spec *spec,
     if (result == 0) {
         /* Sealing needs libarchive, so the command must not start without it. The library loads
          * while the container sets itself up. */
-        result =
-            libarchive_load(err) < 0 ? -1 : engine->exec(container, command, &run->outcome, err);
-    } else if (err->code == ECANCELED) {
+        result = libarchive_load(err) < 0 ? -1
+                 : run->use_container     ? run->use_container(run, container, err)
+                                          : engine->exec(container, command, &run->outcome, err);
+    } else if (err->code == ECANCELED && !run->use_container) {
         run->outcome.status = EXEC_CANCELLED;
         result = 0;
     }
@@ -114,8 +116,10 @@ static int create_and_exec(struct run *run, const struct container_spec *spec,
 }
 
 /* A leading ~ means the container's home folder, as it would to a shell in the container. */
-static int resolve_cwd(const char *cwd, bool has_home, struct buffer *to, struct error *err)
+int run_local_resolve_cwd(const struct run *run, const char *cwd, struct buffer *to,
+                          struct error *err)
 {
+    bool has_home = run->admitted.home;
     bool in_home = dir_contains("~", cwd);
     buffer_printf(to, "%s%s", !in_home ? "" : has_home ? STANDARD_HOME : "/tmp", cwd + in_home);
     return buffer_check(to, err);
@@ -132,7 +136,7 @@ static int run_container(struct run *run, struct error *err)
     if (network_list_hosts(egress_rules, &hosts, err) < 0)
         return -1;
     OWNED_BUFFER cwd = {0};
-    if (request->cwd && resolve_cwd(request->cwd, admitted->home, &cwd, err) < 0)
+    if (request->cwd && run_local_resolve_cwd(run, request->cwd, &cwd, err) < 0)
         return -1;
     struct container_spec spec = {
         .folder = run->workspace.path.data,
@@ -147,6 +151,7 @@ static int run_container(struct run *run, struct error *err)
         .egress_port = egress_rules_need_proxy(egress_rules) ? EGRESS_RULES_PORT : 0,
         .hosts = hosts,
         .cancel_fd = request->cancel_fd,
+        .session_ms = admitted->new_session.lifetime_ms,
         .make_room = make_room,
         .make_room_context = run,
     };
@@ -212,8 +217,16 @@ static bool workspace_was_cleared(const struct run *run)
     return fstat(run->captures[0].file, &status) == 0 && status.st_nlink == 0;
 }
 
-/* Removes the files that will not be sealed, because the store may need their space. */
-static void drop_unsealed(struct run *run)
+int run_local_check_workspace(const struct run *run, struct error *err)
+{
+    if (!workspace_was_cleared(run))
+        return 0;
+    return error_set(err, ERROR_CONFLICT,
+                     "the store's cache was deleted during the run, with the run's outbox; "
+                     "run it again, and use 'outseal gc --drop-cache' to clear the cache");
+}
+
+void run_local_drop_unsealed(struct run *run)
 {
     workspace_drop_scratch(&run->workspace);
     for (enum state_tree tree = 0; tree < STATE_TREE_COUNT; tree++)
@@ -230,13 +243,9 @@ int run_local_scan(struct run *run, struct speculative_tar *speculative_tar,
                              .secrets = &run->admitted.grants.egress_rules.secrets,
                              .stat_tree = run->outcome.stat_tree,
                              .speculative_tar = speculative_tar};
-    drop_unsealed(run);
+    run_local_drop_unsealed(run);
     int result = state_scan_store(&job, scanned, err);
-    if (workspace_was_cleared(run))
-        return error_set(err, ERROR_CONFLICT,
-                         "the store's cache was deleted during the run, with the run's outbox; "
-                         "run it again, and use 'outseal gc --drop-cache' to clear the cache");
-    return result;
+    return run_local_check_workspace(run, err) < 0 ? -1 : result;
 }
 
 static int store_state(struct run *run, struct error *err)
@@ -268,7 +277,7 @@ static int store_and_heal(struct run *run, struct error *err)
 
 static bool prepare_to_keep(struct run *run, const struct error *cause, struct kept_record *record)
 {
-    drop_unsealed(run);
+    run_local_drop_unsealed(run);
     return !workspace_was_cleared(run);
 }
 

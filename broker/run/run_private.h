@@ -29,7 +29,11 @@ struct run {
     struct workspace workspace;
     struct capture captures[2];
     struct sink streams[2];
-    struct job_runner *job_runner; /* NULL for a run on this machine */
+    struct job_runner *job_runner;           /* NULL for a run on this machine */
+    struct session_command *session_command; /* NULL unless the run is a command in a session */
+    /* If this is set, it takes the place of the engine's `exec`. A session's holder sets it. */
+    int (*use_container)(struct run *run, struct container *container, struct error *err);
+    json_t *session; /* what the entry's request says of its session, or NULL */
     struct exec_outcome outcome;
     struct lease lease;
     int channel_lock;
@@ -40,8 +44,8 @@ struct run {
     bool outbox_lost; /* the run's pod was killed, and the outbox with it */
 };
 
-/* A site is where a run's container is: on this machine, or in a cluster. This table has the steps
- * that differ between the two, in the order in which they are called. */
+/* A site is where a run's container is: new on this machine, in a session, or in a cluster. This
+ * table has the steps that differ between those, in the order in which they are called. */
 struct site {
     bool caches; /* the workspace holds the state, for the channel's next run to reuse */
     /* Does slow preparation before the channel is locked, so that it delays no other run. */
@@ -63,11 +67,13 @@ struct site {
     void (*release)(struct run *run); /* may be called at any time, and more than once */
 };
 
-extern const struct site site_local;
+extern const struct site site_local, site_session;
 
 struct run run_new(const struct broker *broker, const struct run_request *request,
                    struct entry *entry);
 void run_free(struct run *run);
+/* Takes every step of a new run, as run_execute does. */
+int run_take_steps(struct run *run, struct error *err);
 /* Takes the run's lock, which tells other processes that it is alive, and calls the site's plan. */
 int run_plan(struct run *run, struct error *err);
 /* Opens the network journal, if the run has a grant that uses the network. */
@@ -78,6 +84,16 @@ int run_create_workspace(struct run *run, struct error *err);
  * a zeroed `scanned`, and `speculative_tar` may be NULL. */
 int run_local_scan(struct run *run, struct speculative_tar *speculative_tar,
                    struct scanned_state *scanned, struct error *err);
+
+/* Removes the files that will not be sealed, because the store may need their space. */
+void run_local_drop_unsealed(struct run *run);
+/* Fails if someone has deleted the workspace of a run on this machine. */
+int run_local_check_workspace(const struct run *run, struct error *err);
+/* Writes the stored stdin, if the run has one, to `stdin_file`. Otherwise that file is empty. */
+int run_local_prepare_stdin(struct run *run, struct error *err);
+/* Appends the path in the container that a request's `cwd` stands for. */
+int run_local_resolve_cwd(const struct run *run, const char *cwd, struct buffer *to,
+                          struct error *err);
 
 /* Stores the request's stdin, its files, and every input that is not a URL. */
 int run_store_inputs(struct run *run, struct error *err);
@@ -96,6 +112,9 @@ int run_seal(struct run *run, struct error *err);
 /* Records the engine and the image in the entry. If `planned`, also records how each limit is
  * enforced. */
 int run_describe_execution(struct run *run, bool planned, struct error *err);
+int run_describe_request(struct run *run, struct error *err);
+/* Makes the entry say that the run left nothing: no output, and its parent's state. */
+int run_seal_nothing(struct run *run, struct error *err);
 /* Saves the entry that the run gets if this process dies, in place of any earlier intent.
  * `promised` says that the caller will be told the run's id now, so the intent must be synced. */
 int run_record_intent(struct run *run, bool promised, struct error *err);

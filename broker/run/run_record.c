@@ -12,7 +12,7 @@
 #include "broker/run/image_folders.h"
 #include "broker/run/run_private.h"
 
-static int describe_request(struct run *run, struct error *err)
+int run_describe_request(struct run *run, struct error *err)
 {
     const struct run_request *request = run->request;
     const struct admission *admitted = &run->admitted;
@@ -43,6 +43,8 @@ static int describe_request(struct run *run, struct error *err)
     if (request->stdin_fails)
         value_set(&entry->request, "stdinFails", json_true());
     image_folders_sign(&admitted->overlaid, &entry->request);
+    if (run->session)
+        value_set(&entry->request, "session", json_incref(run->session));
     if (request->cwd)
         value_set(&entry->request, "cwd", value_from_bytes(request->cwd));
     if (request->prefer_bash)
@@ -59,6 +61,12 @@ int run_describe_execution(struct run *run, bool planned, struct error *err)
 {
     struct entry *entry = run->entry;
     const struct image_choice *choice = &run->admitted.choice;
+    if (run->request->session) {
+        json_decref(entry->image);
+        entry->image = json_incref(run->admitted.session_start.image);
+        entry->execution = json_copy(run->admitted.session_start.execution);
+        return entry->execution ? 0 : error_memory(err);
+    }
     json_t *enforcement = json_object();
     for (size_t i = 0; planned && i < LIMIT_COUNT; i++)
         value_set(&enforcement, limit_rules[i].field,
@@ -76,8 +84,7 @@ int run_describe_execution(struct run *run, bool planned, struct error *err)
     return 0;
 }
 
-/* Makes the entry say that the run left nothing: no output, and its parent's state. */
-static int seal_nothing(struct run *run, struct error *err)
+int run_seal_nothing(struct run *run, struct error *err)
 {
     struct entry *entry = run->entry;
     struct entry_stream empty = {0};
@@ -90,7 +97,7 @@ static int seal_nothing(struct run *run, struct error *err)
     entry->home = entry->parent_home;
     entry->root = entry->parent_root;
     json_decref(TAKE(entry->drill));
-    if (grants_use_network(&run->admitted.grants) &&
+    if ((grants_use_network(&run->admitted.grants) || run->admitted.session_start.network) &&
         network_seal_nothing(run->broker, entry, err) < 0)
         return -1;
     return seal_state(run->broker, entry, &entry->parent_state, NULL, NULL, err);
@@ -99,7 +106,7 @@ static int seal_nothing(struct run *run, struct error *err)
 int run_record_intent(struct run *run, bool promised, struct error *err)
 {
     struct entry *entry = run->entry;
-    if (describe_request(run, err) < 0 || seal_nothing(run, err) < 0)
+    if (run_describe_request(run, err) < 0 || run_seal_nothing(run, err) < 0)
         return -1;
     status_interrupted(&entry->outcome);
     /* After a download the intent stays whatever happens next, so the content that it names must
@@ -123,7 +130,7 @@ int run_store_logs(struct run *run, struct error *err)
 int run_commit(struct run *run, struct error *err)
 {
     const struct run_drill *drill = run->request->drill;
-    if (drill && drill->judge(drill->context, run->entry, err) < 0)
+    if (drill && drill->judge && drill->judge(drill->context, run->entry, err) < 0)
         return -1;
     run->ended = log_append(run->broker->store, run->entry, err) == 0;
     return run->ended ? 0 : -1;
@@ -134,7 +141,7 @@ int run_record_failure(struct run *run, const struct error *cause)
     struct error err;
     workspace_remove(&run->workspace);
     lease_roll_back(&run->lease);
-    if (seal_nothing(run, &err) < 0)
+    if (run_seal_nothing(run, &err) < 0)
         return -1;
     status_failed(&run->entry->outcome, cause);
     kept_explain(run->broker, run->entry);
@@ -143,7 +150,7 @@ int run_record_failure(struct run *run, const struct error *cause)
     /* If the logs do not fit, the entry goes without stdout and stderr. It never goes without the
      * network log. */
     lease_roll_back(&run->lease);
-    if (seal_nothing(run, &err) < 0 || network_seal(&run->network, run->entry, &err) < 0)
+    if (run_seal_nothing(run, &err) < 0 || network_seal(&run->network, run->entry, &err) < 0)
         return -1;
     return run_commit(run, &err);
 }

@@ -6,12 +6,13 @@
 #pragma once
 
 #include "broker/channel/uploaded_files.h"
-#include "broker/grants/grants.h"
+#include "broker/grants/session_grants.h"
 
 /* Makes a run a drill, which probes its own container and advances no channel. */
 struct run_drill {
     struct grant_request canaries;
-    /* Adds the probes' results to the entry, once the entry has its outcome and its logs. */
+    /* Adds the probes' results to the entry, once the entry has its outcome and its logs. This is
+     * NULL in the request that starts a drill's session. */
     int (*judge)(void *context, struct entry *entry, struct error *err);
     void *context;
 };
@@ -42,6 +43,18 @@ struct run_request {
     const struct buffer *stdin_bytes; /* is used in place of `stdin_fd`, or NULL */
     /* The caller has data on its stdin and did not pass it on, so reading stdin is to fail. */
     bool stdin_fails;
+
+    /* If this is set, the request has no command, and starts a session. See broker/session. */
+    bool starts_session;
+    struct session_request new_session;
+
+    /* If `session` is set, it is the id of the channel's session, in which the command is to run.
+     * The members that follow it are for such a command only. */
+    const char *session;
+    bool background;      /* The default timeout is the session's lifetime. */
+    bool streams_stdin;   /* `stdin_fd` is passed on as it is read, and is stored afterwards. */
+    const char *terminal; /* the size of the command's terminal, such as "80x24", or NULL */
+    const int *resize_fd; /* Each struct winsize that is read from here resizes it. May be NULL. */
 
     /* A server's operator sets these members. The operator's grants are not subject to the caller's
      * part of the policy. The caller can lower the operator's limits and override the variables. */
@@ -80,6 +93,13 @@ enum run_field_type {
     RUN_FIELD_WAIT,
 };
 
+/* Says which JSON requests have a field. The fields of a group follow their group. */
+enum run_field_use {
+    RUN_FIELD_FOR_RUN,
+    RUN_FIELD_FOR_BOTH,
+    RUN_FIELD_FOR_SESSION_START,
+};
+
 struct run_field {
     enum run_field_type type;
     const char *flag; /* without its dashes, or NULL */
@@ -92,6 +112,7 @@ struct run_field {
 
     const char *key;   /* in JSON, or NULL if a server's caller cannot set the field */
     const char *group; /* the key of the object that contains it, or NULL */
+    enum run_field_use use;
     bool required;
     bool omitted_by_default; /* a client sends the key only if it is set */
     int (*check)(const char *text, struct error *err); /* for a text in JSON, or NULL */
@@ -117,12 +138,15 @@ struct run_field {
 #define RUN_SOURCE_FIELDS(ROW) \
     ROW("channel", 'c', "NAME", "Start from this channel's state; a run advances it", \
         RUN_FIELD_TEXT, RUN_MEMBER(channel), .key = "channel", .key_place = 2, \
-        .check = channel_check_name, .tool_place = 2, .tool_help = \
+        .use = RUN_FIELD_FOR_BOTH, .check = channel_check_name, .tool_place = 2, .tool_help = \
         "Names a separate set of files with its own history. Leave it out to use the main one."), \
     ROW("from", 0, "REF", "Start from REF; with -c, the channel must be new", \
-        RUN_FIELD_TEXT, RUN_MEMBER(from), .key = "from", .key_place = 3, .check = ref_check), \
+        RUN_FIELD_TEXT, RUN_MEMBER(from), .key = "from", .key_place = 3, .check = ref_check)
+
+#define RUN_INPUT_FIELDS(ROW) \
     ROW("input", 'i', "NAME=PATH", "Show PATH, URL or @REF[:PATH] as /inbox/NAME", \
-        RUN_FIELD_INPUTS, RUN_MEMBER(inputs), .key = "inputs", .key_place = 10), \
+        RUN_FIELD_INPUTS, RUN_MEMBER(inputs), .key = "inputs", .key_place = 10, \
+        .use = RUN_FIELD_FOR_BOTH), \
     ROW("all-inputs", 0, NULL, \
         "Also a folder's git-ignored files, and the credentials in .git/config", \
         RUN_FIELD_SWITCH, RUN_MEMBER(all_inputs))
@@ -130,7 +154,7 @@ struct run_field {
 #define RUN_ENV_FIELD(ROW) \
     ROW("env", 'e', "NAME=VALUE", "Set a variable; the receipt omits its value", \
         RUN_FIELD_PAIRS, RUN_MEMBER(variables), .key = "env", .key_place = 6, \
-        .last_one_wins = true)
+        .last_one_wins = true, .use = RUN_FIELD_FOR_BOTH)
 
 #define RUN_STEP_FIELDS(ROW) \
     ROW("stdin", 0, NULL, "Store all of stdin, then feed it to the command", \
@@ -172,12 +196,13 @@ struct run_field {
         RUN_FIELD_LIMIT, RUN_LIMIT(LIMIT_LOG_SIZE, "log_size")), \
     ROW("no-scratch", 0, NULL, "Make /tmp, /var/tmp and /dev/shm read-only, and imply --no-home", \
         RUN_FIELD_SWITCH, RUN_MEMBER(scratch), .on_by_default = true, .key = "scratch", \
-        .key_place = 15, .sent_to_worker = true), \
+        .key_place = 15, .sent_to_worker = true, .use = RUN_FIELD_FOR_BOTH), \
     ROW("no-home", 0, NULL, "Hide /home/sandbox and leave it as it was; HOME is /tmp", \
         RUN_FIELD_SWITCH, RUN_MEMBER(home), .on_by_default = true, .key = "home", \
-        .omitted_by_default = true, .sent_to_worker = true), \
+        .omitted_by_default = true, .sent_to_worker = true, .use = RUN_FIELD_FOR_BOTH), \
     ROW("image", 0, "IMAGE", "One from 'outseal image ls', or host: this system's /usr (host)", \
-        RUN_FIELD_TEXT, RUN_MEMBER(image), .key = "image", .key_place = 14), \
+        RUN_FIELD_TEXT, RUN_MEMBER(image), .key = "image", .key_place = 14, \
+        .use = RUN_FIELD_FOR_BOTH), \
     ROW("engine", 0, "ENGINE", \
         "bubblewrap, or docker with one of the daemon's images (bubblewrap)", \
         RUN_FIELD_TEXT, RUN_MEMBER(engine)), \
@@ -185,8 +210,19 @@ struct run_field {
         RUN_FIELD_TEXT, RUN_MEMBER(runtime))
 
 #define RUN_FIELDS_WITH_FLAGS(ROW) \
-    RUN_SOURCE_FIELDS(ROW), RUN_ENV_FIELD(ROW), RUN_STEP_FIELDS(ROW), RUN_GRANT_FIELDS(ROW), \
-    RUN_CONTAINER_FIELDS(ROW)
+    RUN_SOURCE_FIELDS(ROW), RUN_INPUT_FIELDS(ROW), RUN_ENV_FIELD(ROW), RUN_STEP_FIELDS(ROW), \
+    RUN_GRANT_FIELDS(ROW), RUN_CONTAINER_FIELDS(ROW)
+
+#define RUN_SESSION_FIELDS(ROW) \
+    ROW("idle", 0, "TIME", "End the session after this long with no command or connection (10m)", \
+        RUN_FIELD_TEXT, RUN_MEMBER(new_session.idle), .key = "idle", \
+        .use = RUN_FIELD_FOR_SESSION_START), \
+    ROW("lifetime", 0, "TIME", "End the session after this long in any case (1h)", \
+        RUN_FIELD_TEXT, RUN_MEMBER(new_session.lifetime), .key = "lifetime", \
+        .use = RUN_FIELD_FOR_SESSION_START), \
+    ROW("publish", 0, "[HOST_PORT:]PORT", "Reach the session's PORT from this host's loopback", \
+        RUN_FIELD_LIST, RUN_MEMBER(new_session.publish), .key = "publish", \
+        .use = RUN_FIELD_FOR_SESSION_START)
 
 /* These rows begin at the type. */
 #define RUN_FIELDS_WITHOUT_FLAGS(ROW) \
@@ -196,19 +232,27 @@ struct run_field {
     ROW(RUN_FIELD_SWITCH, RUN_MEMBER(stdin_fails), .key = "stdin_fails", .key_place = 9, \
         .omitted_by_default = true, .sent_to_worker = true), \
     ROW(RUN_FIELD_FILES, .key = "files", .key_place = 11), \
-    ROW(RUN_FIELD_GROUP, .key = "limits", .key_place = 12), \
-    ROW(RUN_FIELD_GROUP, .key = "grants", .key_place = 13, .tool_place = 3, .tool_help = \
+    ROW(RUN_FIELD_GROUP, .key = "limits", .key_place = 12, .use = RUN_FIELD_FOR_BOTH), \
+    ROW(RUN_FIELD_GROUP, .key = "grants", .key_place = 13, .use = RUN_FIELD_FOR_BOTH, \
+        .tool_place = 3, .tool_help = \
         "Access for this run alone, as {\"hosts\": [...], \"gateways\": {\"NAME\": \"URL\"}, " \
         "\"mounts\": [...], \"secrets\": [...], \"writable_root\": true}."), \
     ROW(RUN_FIELD_SWITCH, RUN_MEMBER(prefer_bash), .key = "prefer_bash", \
         .omitted_by_default = true, .sent_to_worker = true), \
+    ROW(RUN_FIELD_TEXT, RUN_MEMBER(session), .key = "session"), \
+    ROW(RUN_FIELD_SWITCH, RUN_MEMBER(background), .key = "background", \
+        .omitted_by_default = true), \
+    ROW(RUN_FIELD_SWITCH, RUN_MEMBER(streams_stdin), .key = "stream_stdin", \
+        .omitted_by_default = true), \
+    ROW(RUN_FIELD_TEXT, RUN_MEMBER(terminal), .key = "terminal", .check = run_check_terminal), \
     ROW(RUN_FIELD_WAIT, .key = "wait", .key_place = 16)
 /* clang-format on */
 
 #define RUN_ROW_AS_BYTE(...) 0
 enum {
-    RUN_FIELD_COUNT = sizeof((char[]){RUN_FIELDS_WITH_FLAGS(RUN_ROW_AS_BYTE),
-                                      RUN_FIELDS_WITHOUT_FLAGS(RUN_ROW_AS_BYTE)}),
+    RUN_FIELD_COUNT =
+        sizeof((char[]){RUN_FIELDS_WITH_FLAGS(RUN_ROW_AS_BYTE), RUN_SESSION_FIELDS(RUN_ROW_AS_BYTE),
+                        RUN_FIELDS_WITHOUT_FLAGS(RUN_ROW_AS_BYTE)}),
 };
 
 extern const struct run_field run_fields[RUN_FIELD_COUNT];
@@ -226,6 +270,12 @@ extern const struct run_field run_fields[RUN_FIELD_COUNT];
 #define RUN_FIELD_IS_LIST(type) \
     ((type) == RUN_FIELD_LIST || (type) == RUN_FIELD_PAIRS || (type) == RUN_FIELD_INPUTS)
 
+/* Parses a terminal's size, which is written COLUMNSxROWS. */
+int run_parse_terminal(const char *text, struct winsize *size, struct error *err);
+int run_check_terminal(const char *text, struct error *err);
+
+/* Returns whether a JSON request has the field, given whether the request starts a session. */
+bool run_field_has_key(const struct run_field *field, bool starts_session);
 const char *run_field_text(const struct run_field *field, const struct run_request *request);
 bool run_field_switch(const struct run_field *field, const struct run_request *request);
 /* Returns an empty list if the member is NULL. */
