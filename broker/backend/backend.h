@@ -27,6 +27,19 @@ struct backend {
     int (*seal)(const struct broker *broker, const char *ref, struct entry *entry,
                 struct error *err);
 
+    /* These operations are for sessions. A command goes to a session through `run`. */
+    int (*session_start)(struct broker *broker, const struct run_request *request,
+                         json_t **description, struct error *err);
+    int (*session_list)(const struct broker *broker, json_t **descriptions, struct error *err);
+    int (*session_describe)(const struct broker *broker, const char *channel, json_t **description,
+                            struct error *err);
+    int (*session_stop)(const struct broker *broker, const char *channel, struct entry *end,
+                        struct error *err);
+    int (*session_check_port)(const struct broker *broker, const char *channel, uint16_t port,
+                              json_t **description, struct error *err);
+    int (*session_connect)(const struct broker *broker, const char *channel, uint16_t port,
+                           int socket, struct error *err);
+
     /* These operations list entries. */
     int (*channels)(const struct broker *broker, entry_visitor *visit, void *context,
                     struct error *err);

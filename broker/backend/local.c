@@ -11,6 +11,8 @@
 #include "broker/grants/history.h"
 #include "broker/run/late_seal.h"
 #include "broker/run/recovery.h"
+#include "broker/session/holder_process.h"
+#include "broker/session/session_control.h"
 #include "broker/view/retrieve.h"
 
 enum {
@@ -22,6 +24,25 @@ static int seal(const struct broker *broker, const char *ref, struct entry *entr
                 struct error *err)
 {
     return late_seal(broker, &site_cluster, ref, -1, entry, err);
+}
+
+static int check_port(const struct broker *broker, const char *channel, uint16_t port,
+                      json_t **description, struct error *err)
+{
+    OWNED_LIVE_SESSION session = {0};
+    if (session_check_port(broker, channel, port, &(struct grant_request){0}, &session, err) < 0)
+        return -1;
+    *description = json_incref(session.description);
+    return 0;
+}
+
+static int connect_port(const struct broker *broker, const char *channel, uint16_t port, int socket,
+                        struct error *err)
+{
+    OWNED_LIVE_SESSION session = {0};
+    if (session_check_port(broker, channel, port, &(struct grant_request){0}, &session, err) < 0)
+        return -1;
+    return session_connect(broker, &session, port, socket, false, err);
 }
 
 static int list_channels(const struct broker *broker, entry_visitor *visit, void *context,
@@ -62,6 +83,12 @@ static const struct backend local_backend = {
     .fork = edit_fork,
     .reset = edit_reset,
     .seal = seal,
+    .session_start = holder_process_start,
+    .session_list = session_registry_list,
+    .session_describe = session_describe,
+    .session_stop = session_stop,
+    .session_check_port = check_port,
+    .session_connect = connect_port,
     .channels = list_channels,
     .history = channel_history,
     .grants = grant_history_visit,

@@ -136,8 +136,8 @@ static int take_rest(char **words, struct arguments *arguments, struct error *er
                 return -1;
         } else {
             buffer_append_item(&arguments->operands, *words);
-            flags &= !command->runs_command;
             count++;
+            flags &= !command->runs_command || count < command->min_operands;
         }
     }
     if (!arguments->help &&

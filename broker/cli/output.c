@@ -103,7 +103,12 @@ static int write_to_stream(void *context, const void *data, size_t size, struct 
     struct output_stream *stream = context;
     OWNED_BUFFER filtered = {0};
     if (stream->terminal) {
-        text_filter_append(&stream->filter, &filtered, data, size);
+        if (!stream->is_interactive)
+            text_filter_append(&stream->filter.text, &filtered, data, size);
+        else if (size > 0)
+            terminal_filter_append(&stream->filter, &filtered, data, size);
+        else
+            terminal_filter_finish(&stream->filter, &filtered);
         data = filtered.data;
         size = filtered.size;
     }
@@ -125,6 +130,8 @@ struct sink output_stream_open(struct output_stream *stream, int fd, int cancel_
 void output_stream_close(struct output_stream *stream)
 {
     struct error ignored;
-    if (stream->filter.count > 0)
+    bool mid_line = stream->mid_line || stream->filter.text.count > 0;
+    if (stream->filter.text.count > 0 || stream->filter.changed_modes)
         write_to_stream(stream, "", 0, &ignored);
+    stream->mid_line = mid_line;
 }

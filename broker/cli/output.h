@@ -9,7 +9,7 @@
 #include <stdio.h>
 
 #include "base/io.h"
-#include "base/text.h"
+#include "base/terminal_filter.h"
 
 /* Prints one line, with all of it escaped. */
 void output_line(FILE *to, const char *format, ...) PRINTF_LIKE(2, 3);
@@ -38,8 +38,9 @@ struct output_stream {
     bool mid_line;
     int cancel_fd; /* Once this is readable, a reader that has stalled is not waited for. */
     bool abandoned;
-    int failure; /* This is the errno of a write that failed. */
-    struct text_filter filter;
+    int failure;         /* This is the errno of a write that failed. */
+    bool is_interactive; /* Set this to let colours and cursor movement reach the terminal. */
+    struct terminal_filter filter;
 };
 
 struct sink output_stream_open(struct output_stream *stream, int fd, int cancel_fd);

@@ -7,6 +7,7 @@
 #include "broker/core/exit_status.h"
 #include "broker/diagnose/drill_canaries.h"
 #include "broker/grants/mount.h"
+#include "broker/session/holder_thread.h"
 
 #define PROBES_INPUT "outseal-drill"
 
@@ -138,6 +139,38 @@ static int prepare(struct drill *drill, const struct run_request *flags, struct 
     return failed ? error_memory(err) : 0;
 }
 
+/* The session gets the flags and the canaries, and its one command gets the probes. */
+static int run_in_session(const struct broker *broker, const struct run_request *probing,
+                          struct entry *entry, struct error *err)
+{
+    if (probing->from || probing->expect)
+        return error_set(err, ERROR_INVALID,
+                         "a session starts from its channel's head; leave "
+                         "out --from and --expect");
+    struct buffer none = {0};
+    struct run_request start = *probing;
+    start.argv = &none;
+    start.stdin_fd = -1;
+    start.drill = &(struct run_drill){.canaries = probing->drill->canaries};
+    OWNED(holder_thread_join) struct holder_thread *holder = NULL;
+    json_auto_t *session = NULL;
+    if (holder_thread_start(broker, &start, true, &holder, &session, err) < 0)
+        return -1;
+    struct run_request command = {.channel = probing->channel,
+                                  .session = value_text(session, "id"),
+                                  .argv = probing->argv,
+                                  .variables = &none,
+                                  .inputs = &none,
+                                  .cwd = probing->cwd,
+                                  .scratch = true,
+                                  .home = true,
+                                  .stdin_fd = -1,
+                                  .drill = probing->drill,
+                                  .cancel_fd = probing->cancel_fd,
+                                  .on_start = probing->on_start};
+    return run_execute(broker, &command, entry, err);
+}
+
 int drill_execute(const struct broker *broker, const struct run_request *flags, struct entry *entry,
                   struct error *err)
 {
@@ -154,7 +187,7 @@ int drill_execute(const struct broker *broker, const struct run_request *flags, 
     request.argv = &drill.argv;
     request.inputs = &drill.inputs;
     request.drill = &drill.run;
-    return run_execute(broker, &request, entry, err);
+    return (flags->starts_session ? run_in_session : run_execute)(broker, &request, entry, err);
 }
 
 size_t drill_count(const struct entry *entry, const char *result)

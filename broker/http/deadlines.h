@@ -33,7 +33,7 @@ struct deadline *deadlines_add(struct deadlines *deadlines, int socket, uint64_t
 void deadline_remove(struct deadline *deadline);
 
 /* Keeps deadlines_add from closing the connection, because its request counts against `account`.
- * `account` is NULL for a cluster's worker. */
+ * `account` is NULL for a cluster's worker, and for a tunnel. */
 void deadline_protect(struct deadline *deadline, const struct account *account);
 /* Makes each sweep call the interrupt, and write to the eventfd `cancel_fd` if that fails. */
 void deadline_notify(struct deadline *deadline, struct store_interrupt interrupt, int cancel_fd);

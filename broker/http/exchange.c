@@ -298,6 +298,7 @@ void exchange_close(struct exchange *exchange, bool delivered)
     metrics_count_request(&server->metrics, exchange->match.route, exchange->reply.status);
     /* The reply goes first, because its stream may be using the other fields. */
     reply_free(&exchange->reply);
+    tunnel_free(&exchange->tunnel);
     route_match_free(&exchange->match);
     worker_slot_release(&exchange->worker_slot);
     buffer_free(&exchange->target);

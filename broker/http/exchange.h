@@ -35,6 +35,7 @@ struct exchange {
 
     struct reply reply;
     const struct sink *out;  /* A route that streams writes its body here. */
+    struct tunnel *tunnel;   /* If this is set, the connection is upgraded after the reply. */
     struct entry_link made;  /* This names the entry that the request made, for the server's log. */
     struct error cause;      /* This holds a failure that was the server's fault, for the log. */
     unsigned failure_status; /* This overrides the status for the kind of a handler's error. */

@@ -22,7 +22,8 @@ enum {
 /* clang-format off */
 #define EACH_FUNCTION(DO) \
     DO(start_daemon) DO(stop_daemon) DO(get_connection_info) DO(get_connection_values) \
-    DO(create_response_from_callback) DO(add_response_header) DO(queue_response) DO(destroy_response)
+    DO(create_response_from_callback) DO(add_response_header) DO(queue_response) DO(destroy_response) \
+    DO(create_response_for_upgrade) DO(upgrade_action)
 /* clang-format on */
 
 static struct {
@@ -43,6 +44,7 @@ struct microhttpd_request {
     struct exchange exchange;
     bool begun;
     bool body_unread;
+    bool upgraded;
 };
 
 int microhttpd_load(struct error *err)
@@ -127,13 +129,36 @@ static ssize_t on_read_reply(void *context, uint64_t position, char *to, size_t 
     return size;
 }
 
+static void close_upgraded(void *handle)
+{
+    mhd.upgrade_action(handle, MHD_UPGRADE_ACTION_CLOSE);
+}
+
+/* Under TLS, `socket` leads to the library, which encrypts. A client must wait for the reply before
+ * it sends, so a tunnel that has early bytes gets no socket and is closed. */
+static void on_upgrade(void *unused, struct MHD_Connection *connection, void *context,
+                       const char *early, size_t early_size, MHD_socket socket,
+                       struct MHD_UpgradeResponseHandle *handle)
+{
+    struct microhttpd_request *request = context;
+    struct server *server = request->exchange.server;
+    struct tunnel *tunnel = TAKE(request->exchange.tunnel);
+    tunnel->close = close_upgraded;
+    tunnel->connection = handle;
+    request->upgraded = true;
+    held_sessions_add_tunnel(&server->sessions, server->owner, tunnel, early_size ? -1 : socket);
+}
+
 static enum MHD_Result answer(struct microhttpd_request *request, struct MHD_Connection *connection)
 {
     const struct reply *reply = &request->exchange.reply;
     deadline_restart(request->exchange.deadline);
-    struct MHD_Response *response = mhd.create_response_from_callback(
-        reply->length == REPLY_UNSIZED ? MHD_SIZE_UNKNOWN : reply->length, BLOCK_BYTES,
-        on_read_reply, request, NULL);
+    struct MHD_Response *response =
+        request->exchange.tunnel
+            ? mhd.create_response_for_upgrade(on_upgrade, NULL)
+            : mhd.create_response_from_callback(reply->length == REPLY_UNSIZED ? MHD_SIZE_UNKNOWN
+                                                                               : reply->length,
+                                                BLOCK_BYTES, on_read_reply, request, NULL);
     bool whole = response && !reply->headers.failed;
     for (const char *name, *value = NULL;
          whole && (name = buffer_next_item(&reply->headers, value));)
@@ -198,7 +223,10 @@ static void on_end(void *server, struct MHD_Connection *connection, void **conte
     deadline_pause(request->exchange.deadline);
     deadline_end_request(request->exchange.deadline);
     exchange_close(&request->exchange, well);
-    deadline_restart(request->exchange.deadline);
+    if (request->upgraded)
+        deadline_protect(request->exchange.deadline, NULL);
+    else
+        deadline_restart(request->exchange.deadline);
     if (well && request->body_unread)
         linger(socket_of(connection));
     free(request);
@@ -245,7 +273,7 @@ int microhttpd_start(struct server *server, struct listener *listener, struct mi
     /* clang-format off */
     daemon->running = mhd.start_daemon(
         MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION | MHD_USE_ITC |
-            MHD_USE_ERROR_LOG | (tls ? MHD_USE_TLS : 0),
+            MHD_ALLOW_UPGRADE | MHD_USE_ERROR_LOG | (tls ? MHD_USE_TLS : 0),
         0, NULL, NULL, on_request, server,
         MHD_OPTION_EXTERNAL_LOGGER, on_library_error, daemon,
         MHD_OPTION_LISTEN_SOCKET, fd_take(&listener->socket),

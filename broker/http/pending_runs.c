@@ -8,6 +8,7 @@
 
 #include "artifacts/receipt/json_values.h"
 #include "base/mutex.h"
+#include "base/threads.h"
 #include "broker/http/spool.h"
 #include "broker/run/recovery.h"
 #include "broker/service/request_once.h"
@@ -29,6 +30,7 @@ struct queued_run {
     struct reserved_id reserved_id;
     struct parsed_request parsed; /* This is emptied when the run is done. */
     int cancel;
+    struct live_input input;
 
     /* The mutex guards the remaining fields. */
     pthread_cond_t changed;        /* This is signalled when the phase changes. */
@@ -51,6 +53,8 @@ struct pending_runs {
     TAILQ_HEAD(, queued_run) live;
     struct queued_run_counts counts;
     bool closed;
+    size_t thread_count; /* counts the threads of commands in sessions */
+    pthread_cond_t thread_ended;
 };
 
 int pending_runs_start(struct server *server, struct pending_runs **out, struct error *err)
@@ -58,15 +62,22 @@ int pending_runs_start(struct server *server, struct pending_runs **out, struct 
     struct pending_runs *all = *out = malloc(sizeof *all);
     if (!all)
         return error_memory(err);
-    *all = (struct pending_runs){.server = server, .mutex = PTHREAD_MUTEX_INITIALIZER};
+    *all = (struct pending_runs){.server = server,
+                                 .mutex = PTHREAD_MUTEX_INITIALIZER,
+                                 .thread_ended = PTHREAD_COND_INITIALIZER};
     TAILQ_INIT(&all->live);
     return run_scheduler_start(1, &all->cancellations, err);
 }
 
 void pending_runs_free(struct pending_runs *pending_runs)
 {
-    if (pending_runs)
-        run_scheduler_stop(pending_runs->cancellations);
+    if (!pending_runs)
+        return;
+    run_scheduler_stop(pending_runs->cancellations);
+    pthread_mutex_lock(&pending_runs->mutex);
+    while (pending_runs->thread_count > 0)
+        pthread_cond_wait(&pending_runs->thread_ended, &pending_runs->mutex);
+    pthread_mutex_unlock(&pending_runs->mutex);
     free(pending_runs);
 }
 
@@ -124,12 +135,39 @@ void queued_run_release(struct queued_run **held)
     parsed_request_free(&queued_run->parsed);
     reserved_id_release(&queued_run->reserved_id);
     fd_close(&queued_run->cancel);
+    live_input_close(&queued_run->input);
     spool_close(&queued_run->outputs[0].spool);
     spool_close(&queued_run->outputs[1].spool);
     account_release(&queued_run->account);
     pthread_cond_destroy(&queued_run->changed);
     pthread_cond_destroy(&queued_run->output_changed);
     free(queued_run);
+}
+
+static void *work_on_own_thread(void *context)
+{
+    struct queued_run *queued_run = context;
+    struct pending_runs *all = queued_run->all;
+    queued_run->task.work(&queued_run->task);
+    MUTEX_GUARD(&all->mutex);
+    all->thread_count--;
+    pthread_cond_broadcast(&all->thread_ended);
+    return NULL;
+}
+
+/* A command in a session needs no new container, and may be a server that runs for hours. So it
+ * gets a thread of its own, and takes a worker only if there is none to be had. The caller holds
+ * the mutex. */
+static void schedule(struct queued_run *queued_run)
+{
+    struct thread thread = {0};
+    if (queued_run->parsed.request.session &&
+        thread_start(&thread, work_on_own_thread, queued_run) == 0) {
+        pthread_detach(thread.id);
+        queued_run->all->thread_count++;
+    } else {
+        run_scheduler_add(queued_run->all->server->service.pool, &queued_run->task);
+    }
 }
 
 /* Moves the run to a phase. `failure` is given for a run that is done and has no entry. */
@@ -146,8 +184,9 @@ static void advance(struct queued_run *queued_run, enum queued_run_phase phase,
         queued_run->failure = *failure;
     /* This is done under the mutex, so that `cancel` finds every queued run in the pool. */
     if (phase == QUEUED_RUN_QUEUED)
-        run_scheduler_add(all->server->service.pool, &queued_run->task);
+        schedule(queued_run);
     if (phase == QUEUED_RUN_DONE) {
+        live_input_stop(&queued_run->input);
         TAILQ_REMOVE(&all->live, queued_run, link);
         all->counts.held -= queued_run->run_claim.amount;
         /* A slow reader of the output may keep the queued run for much longer. */
@@ -316,6 +355,10 @@ int pending_runs_submit(struct pending_runs *pending_runs, const struct broker *
         return error_errno(err, errno, "cannot take on a run");
     if (parsed_request_read(&fresh->parsed, document, pending_runs->server->service.terms, err) < 0)
         return -1;
+    struct run_request *request = &fresh->parsed.request;
+    if ((request->streams_stdin || request->terminal) &&
+        live_input_open(&fresh->input, request, err) < 0)
+        return -1;
     *out = find_or_insert(fresh);
     if (*out != fresh)
         return reserved_id_check_same(&(*out)->reserved_id, &reserved_id->fingerprint, err);
@@ -390,6 +433,15 @@ int queued_run_await(struct queued_run *queued_run, enum queued_run_phase phase,
     if (queued_run->failed)
         *err = queued_run->failure;
     return queued_run->failed ? -1 : 0;
+}
+
+struct live_input *queued_run_input(struct queued_run *queued_run, const struct caller *caller,
+                                    struct error *err)
+{
+    if (strcmp(caller_label(caller).text, caller_label(&queued_run->caller).text) == 0)
+        return &queued_run->input;
+    error_record(err, ERROR_DENIED, "only the caller that started a run can give it input");
+    return NULL;
 }
 
 void queued_run_cancel(struct queued_run *queued_run)

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "broker/core/idempotency.h"
+#include "broker/http/live_input.h"
 #include "broker/http/server_private.h"
 #include "broker/service/run_request_json.h"
 
@@ -60,6 +61,10 @@ int queued_run_await(struct queued_run *queued_run, enum queued_run_phase phase,
                      struct store_interrupt interrupt, struct error *err);
 /* Returns the current run object, or JSON null once the run is done. */
 json_t *queued_run_describe(struct queued_run *queued_run);
+/* Returns the run's input, which lasts as long as the run is held, or NULL if `caller` did not
+ * start the run. Another caller may lack the grants that typing to the command would give it. */
+struct live_input *queued_run_input(struct queued_run *queued_run, const struct caller *caller,
+                                    struct error *err);
 void queued_run_cancel(struct queued_run *queued_run);
 
 struct queued_run_output {

@@ -44,7 +44,7 @@ struct route {
 };
 
 enum {
-    ROUTES_MAX = 40,
+    ROUTES_MAX = 48,
     PAGE_DEFAULT = 100,
     PAGE_MAX = 1000,
 };
@@ -71,4 +71,5 @@ route_handler route_run, route_show, route_cancel, route_seal, route_queue, rout
     route_excerpt, route_channels, route_history, route_grants, route_tree, route_changes,
     route_receipt, route_bundle, route_verification, route_report, route_checkpoint, route_key,
     route_signers, route_inclusion, route_metrics, route_claim, route_transfer_set, route_update,
-    route_result;
+    route_result, route_input, route_session_start, route_sessions, route_session,
+    route_session_stop, route_session_port;

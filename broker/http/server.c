@@ -56,6 +56,7 @@ static bool tick(struct server *server, int ms)
         {.fd = server->draining ? -1 : server->settings.parent, .events = POLLIN}};
     poll(events, COUNT_OF(events), ms);
     check_tokens(server);
+    held_sessions_sweep(&server->sessions, false);
     deadlines_sweep(&server->deadlines);
     return service_take_signal(&server->service) || events[1].revents;
 }
@@ -94,9 +95,11 @@ static bool drain(struct server *server)
             cancelled = true;
             idle_since = clock_ms();
         }
+        /* A session ends once its commands have had their time. */
+        busy |= held_sessions_sweep(&server->sessions, cancelled || !busy) > 0;
         if (busy)
             idle_since = clock_ms();
-        else if (is_quiet(server, idle_since))
+        else if (is_quiet(server, idle_since) && held_sessions_sweep(&server->sessions, true) == 0)
             return true;
         else if (cancelled && clock_ms() >= idle_since + LAST_ANSWERS_MS)
             return false;
@@ -147,6 +150,7 @@ int server_run(const struct broker *broker, const struct server_settings *settin
     name_locks_init(&server->names);
     pthread_mutex_init(&server->trees.mutex, NULL);
     pthread_mutex_init(&server->deadlines.mutex, NULL);
+    pthread_mutex_init(&server->sessions.mutex, NULL);
     OWNED(listener_close) struct listener listener = {.socket = -1};
     struct microhttpd *daemon = NULL;
     int result =

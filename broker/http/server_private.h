@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 
 #include "broker/http/deadlines.h"
+#include "broker/http/held_sessions.h"
 #include "broker/http/metrics.h"
 #include "broker/http/name_lock.h"
 #include "broker/http/server.h"
@@ -23,6 +24,7 @@ struct server {
     struct name_locks names;
     struct tree_memory trees;
     struct pending_runs *pending_runs;
+    struct held_sessions sessions;
     struct deadlines deadlines;
     struct metrics metrics;
     const struct broker *owner; /* Threads use this only for its cache and its locks. */

@@ -60,6 +60,10 @@ int connection_advise_on_keys(const struct remote *remote, struct error *err);
 /* Reports that the server's answer failed a check. Returns -1. */
 int connection_distrust(const char *how, struct error *err);
 
+/* Makes the JSON of a run request, and uploads the inputs that it names. */
+int connection_write_request(struct remote *remote, const struct run_request *request,
+                             json_t **document, struct error *err);
+
 /* Describes a request that makes an entry. It is sent with an idempotency key, so it can be
  * repeated safely if the connection breaks. */
 struct write_request {

@@ -65,6 +65,18 @@ int remote_reset(const struct broker *broker, const char *channel, const char *r
                  struct entry *entry, struct error *err);
 int remote_seal(const struct broker *broker, const char *ref, struct entry *entry,
                 struct error *err);
+int remote_session_start(struct broker *broker, const struct run_request *request,
+                         json_t **description, struct error *err);
+int remote_session_stop(const struct broker *broker, const char *channel, struct entry *end,
+                        struct error *err);
+/* What a server says of its live sessions is not signed, and neither is what a tunnel carries. */
+int remote_session_list(const struct broker *broker, json_t **descriptions, struct error *err);
+int remote_session_describe(const struct broker *broker, const char *channel, json_t **description,
+                            struct error *err);
+int remote_session_check_port(const struct broker *broker, const char *channel, uint16_t port,
+                              json_t **description, struct error *err);
+int remote_session_connect(const struct broker *broker, const char *channel, uint16_t port,
+                           int socket, struct error *err);
 /* Live output cannot be checked until the run has ended. If the output was false, the call fails
  * then. */
 int remote_run(const struct broker *broker, const struct run_request *request, struct entry *entry,

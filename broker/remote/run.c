@@ -8,7 +8,7 @@
 #include "base/lines.h"
 #include "base/text.h"
 #include "broker/core/exit_status.h"
-#include "broker/remote/connection.h"
+#include "broker/remote/input_sender.h"
 #include "broker/remote/upload_tar.h"
 
 enum {
@@ -171,8 +171,8 @@ static int write_field(const struct run_field *field, const struct run_request *
 
 /* A group's key has a place and its fields have none, so the group's object is written first.
  * Nothing is uploaded, and stdin is not read, until every field has been checked. */
-static int write_document(struct remote *remote, const struct run_request *request,
-                          json_t **document, struct error *err)
+int connection_write_request(struct remote *remote, const struct run_request *request,
+                             json_t **document, struct error *err)
 {
     if (check_request(request, err) < 0)
         return -1;
@@ -180,7 +180,9 @@ static int write_document(struct remote *remote, const struct run_request *reque
     RUN_FIELD_EACH_BY (field, key_place) {
         json_auto_t *value = NULL;
         json_t *object = field->group ? json_object_get(*document, field->group) : *document;
-        int wanted = field->key ? write_field(field, request, &value, err) : 0;
+        int wanted = run_field_has_key(field, request->starts_session)
+                         ? write_field(field, request, &value, err)
+                         : 0;
         if (wanted < 0)
             return -1;
         if (wanted && json_object_set(object, field->key, value) < 0)
@@ -188,7 +190,9 @@ static int write_document(struct remote *remote, const struct run_request *reque
     }
     if (upload_inputs(remote, request, json_object_get(*document, "inputs"), err) < 0)
         return -1;
-    return request->stdin_fd < 0 ? 0 : add_stdin(request->stdin_fd, document, err);
+    return request->stdin_fd < 0 || request->streams_stdin
+               ? 0
+               : add_stdin(request->stdin_fd, document, err);
 }
 
 struct follower {
@@ -309,12 +313,14 @@ int remote_run(const struct broker *broker, const struct run_request *request, s
     for (size_t i = 0; i < COUNT_OF(follower.shown); i++)
         hasher_start(&follower.shown[i].hasher);
     buffer_printf(&post.target, "/v1/runs");
-    if (write_document(remote, request, &post.json, err) < 0)
+    if (connection_write_request(remote, request, &post.json, err) < 0)
         return -1;
     if (request->on_start)
         request->on_start();
+    OWNED(input_sender_stop) struct input_sender sender = {0};
     if (write_request_send(remote, &post, err) < 0 ||
-        follow(remote, post.made.id, &follower, err) < 0 ||
+        input_sender_start(&sender, remote, request, post.made.id, err) < 0 ||
+        follow(remote, post.made.id, &follower, err) < 0 || input_sender_finish(&sender, err) < 0 ||
         write_request_confirm(remote, &post, entry, err) < 0 ||
         check_shown(&follower, entry, err) < 0)
         return -1;

@@ -150,10 +150,10 @@ static int (*const value_checks[])(const json_t *value, struct error *err) = {
 
 /* Fills a zeroed table for json_validate_check with the keys of one group, or of the top level if
  * `group` is empty. Returns the address that follows the table's zeroed end. */
-static struct json_field *list_keys(const char *group, struct json_field *keys)
+static struct json_field *list_keys(const char *group, bool starts_session, struct json_field *keys)
 {
     RUN_FIELD_EACH_BY (field, key_place) {
-        if (!field->key || strcmp(field->group ?: "", group) != 0)
+        if (!run_field_has_key(field, starts_session) || strcmp(field->group ?: "", group) != 0)
             continue;
         bool takes_text = field->type == RUN_FIELD_TEXT || field->type == RUN_FIELD_LIST ||
                           field->type == RUN_FIELD_LIMIT;
@@ -162,23 +162,33 @@ static struct json_field *list_keys(const char *group, struct json_field *keys)
             .check_text = takes_text ? field->check ?: json_validate_check_any_text : NULL,
             .check = value_checks[field->type],
             .list = field->type == RUN_FIELD_LIST,
-            .required = field->required,
+            .required = field->required || (starts_session && strcmp(field->key, "channel") == 0),
         };
     }
     return keys + 1;
 }
 
-int parsed_request_check_shape(const json_t *document, struct error *err)
+static int check_keys(const json_t *document, bool starts_session, struct error *err)
 {
     struct json_field keys[2 * RUN_FIELD_COUNT] = {0};
-    struct json_field *unused = list_keys("", keys);
+    struct json_field *unused = list_keys("", starts_session, keys);
     for (struct json_field *key = keys; key->key; key++) {
         if (key->check || key->check_text)
             continue; /* it is not a group */
         key->fields = unused;
-        unused = list_keys(key->key, unused);
+        unused = list_keys(key->key, starts_session, unused);
     }
-    if (json_validate_check(document, keys, err) < 0)
+    return json_validate_check(document, keys, err);
+}
+
+int parsed_request_check_session_shape(const json_t *document, struct error *err)
+{
+    return check_keys(document, true, err);
+}
+
+int parsed_request_check_shape(const json_t *document, struct error *err)
+{
+    if (check_keys(document, false, err) < 0)
         return -1;
     if (json_array_size(json_object_get(document, "argv")) == 0)
         return error_set(err, ERROR_INVALID,
@@ -314,12 +324,14 @@ static int apply_terms(struct run_request *request, const struct run_request *te
     if (terms->image && request->image && strcmp(terms->image, request->image) != 0)
         return error_set(err, ERROR_DENIED, "this server runs only the image %s; leave image out",
                          terms->image);
+    request->operator_grants = terms->grants;
+    if (request->session)
+        return 0; /* The other terms applied when the session started. */
     request->operator_image = terms->image;
     request->engine = terms->engine;
     request->runtime = terms->runtime;
     request->cluster = terms->cluster;
     request->cluster_site = &site_cluster;
-    request->operator_grants = terms->grants;
     request->operator_limits = terms->limits;
     request->operator_variables = terms->variables;
     request->scratch &= terms->scratch;
@@ -344,7 +356,8 @@ int parsed_request_read(struct parsed_request *parsed, json_t *document,
         return error_set(err, ERROR_INVALID,
                          "argv and env are over the limit of %s; send a long program as code",
                          units_size(MAX_WORD_BYTES).text);
-    if (request->stdin_bytes || json_object_get(document, "code"))
+    request->starts_session = !json_object_get(document, "argv");
+    if (request->stdin_bytes || request->streams_stdin || json_object_get(document, "code"))
         request->stdin_fails = false;
     return apply_terms(request, terms, err);
 }

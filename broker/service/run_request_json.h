@@ -23,7 +23,9 @@ void parsed_request_free(struct parsed_request *parsed);
 uint64_t parsed_request_memory(const struct parsed_request *parsed);
 /* Checks only that the document has the right keys and types. */
 int parsed_request_check_shape(const json_t *document, struct error *err);
-/* Reads a document that has passed parsed_request_check_shape. `terms` are the operator's settings,
+/* Does the same for a request to start a session. */
+int parsed_request_check_session_shape(const json_t *document, struct error *err);
+/* Reads a document that has passed either check. `terms` are the operator's settings,
  * as service.h describes them. */
 int parsed_request_read(struct parsed_request *parsed, json_t *document,
                         const struct run_request *terms, struct error *err);

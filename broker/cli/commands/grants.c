@@ -115,8 +115,10 @@ static int drill(struct broker *broker, const struct arguments *arguments, struc
 {
     struct run_request request;
     OWNED_ENTRY entry = {0};
-    if (run_flags_read(arguments, &request, err) < 0 || cancel_listen(&request, err) < 0 ||
-        drill_execute(broker, &request, &entry, err) < 0)
+    if (run_flags_read(arguments, &request, err) < 0 || cancel_listen(&request, err) < 0)
+        return -1;
+    request.starts_session = arguments_has(arguments, "session");
+    if (drill_execute(broker, &request, &entry, err) < 0)
         return -1;
     if (arguments_has(arguments, "json")
             ? entry_text_print_json(broker, &entry, err) < 0
@@ -135,6 +137,14 @@ static int drill(struct broker *broker, const struct arguments *arguments, struc
                      entry.self.id);
 }
 
+static const struct flag drill_flags[] = {
+    RUN_FIELDS_WITH_FLAGS(RUN_ROW_AS_FLAG),
+    {"session", .help = "Run the probes as a command in a session"},
+    FLAG_QUIET,
+    FLAG_JSON,
+    {0},
+};
+
 const struct command command_drill = {
     .name = "drill",
     .operands = "",
@@ -145,7 +155,7 @@ const struct command command_drill = {
         "and look for the host's private files inside the container.\n"
         "It is logged as a run, and advances no channel, even with -c. Exits with 1 if anything\n"
         "beyond the grants was reachable, and with 2 if that could not be told.\n",
-    .flags = run_flags,
+    .flags = drill_flags,
     .execute = drill,
     .new_store = NEW_STORE_TOLD_AT_END,
 };

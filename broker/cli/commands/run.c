@@ -1,8 +1,10 @@
-/* Implements the command `run`. */
+/* Implements the commands `run` and `exec`. */
+#include "artifacts/receipt/json_values.h"
 #include "broker/backend/backend.h"
 #include "broker/cli/cancel.h"
 #include "broker/cli/entry_text.h"
 #include "broker/cli/output.h"
+#include "broker/cli/raw_terminal.h"
 #include "broker/cli/run_flags.h"
 #include "broker/core/exit_status.h"
 
@@ -13,12 +15,14 @@ static int run_live(const struct broker *broker, struct run_request *request, bo
     struct output_stream errors;
     struct sink sinks[] = {output_stream_open(&out, STDOUT_FILENO, request->cancel_fd),
                            output_stream_open(&errors, STDERR_FILENO, request->cancel_fd)};
+    out.is_interactive = request->terminal;
     request->live[0] = &sinks[0];
     request->live[1] = &sinks[1];
     OWNED_ENTRY entry = {0};
     int result = broker->backend->run(broker, request, &entry, err);
     output_stream_close(&out);
     output_stream_close(&errors);
+    raw_terminal_restore();
     if (result < 0)
         return -1;
 
@@ -41,8 +45,9 @@ static int run_as_json(const struct broker *broker, const struct run_request *re
                        struct error *err)
 {
     OWNED_ENTRY entry = {0};
-    if (broker->backend->run(broker, request, &entry, err) < 0 ||
-        entry_text_print_json(broker, &entry, err) < 0)
+    int result = broker->backend->run(broker, request, &entry, err);
+    raw_terminal_restore();
+    if (result < 0 || entry_text_print_json(broker, &entry, err) < 0)
         return -1;
     return entry.outcome.exit_code;
 }
@@ -56,20 +61,29 @@ static bool stdin_has_data(void)
            !(S_ISREG(status.st_mode) && status.st_size == 0);
 }
 
+static int carry_out(struct broker *broker, const struct arguments *arguments,
+                     struct run_request *request, struct error *err)
+{
+    bool quiet = arguments_has(arguments, "quiet");
+    bool has_terminal = arguments_has(arguments, "tty");
+    if (quiet || has_terminal)
+        broker->progress.phase = NULL;
+    if (cancel_listen(request, err) < 0 || (has_terminal && raw_terminal_prepare(request, err) < 0))
+        return -1;
+    request->stdin_fails = request->stdin_fd < 0 && stdin_has_data();
+    if (broker->backend->runs_outlive_process && !has_terminal)
+        cancel_allow_early_exit();
+    int code = arguments_has(arguments, "json") ? run_as_json(broker, request, err)
+                                                : run_live(broker, request, quiet, err);
+    return code < 0 && err->code == ECANCELED ? EXIT_CANCELLED : code;
+}
+
 static int run(struct broker *broker, const struct arguments *arguments, struct error *err)
 {
     struct run_request request;
-    bool quiet = arguments_has(arguments, "quiet");
-    if (quiet)
-        broker->progress.phase = NULL;
-    if (run_flags_read(arguments, &request, err) < 0 || cancel_listen(&request, err) < 0)
-        return -1;
-    request.stdin_fails = request.stdin_fd < 0 && stdin_has_data();
-    if (broker->backend->runs_outlive_process)
-        cancel_allow_early_exit();
-    int code = arguments_has(arguments, "json") ? run_as_json(broker, &request, err)
-                                                : run_live(broker, &request, quiet, err);
-    return code < 0 && err->code == ECANCELED ? EXIT_CANCELLED : code;
+    return run_flags_read(arguments, &request, err) < 0
+               ? -1
+               : carry_out(broker, arguments, &request, err);
 }
 
 const struct command command_run = {
@@ -93,4 +107,55 @@ const struct command command_run = {
     .runs_command = true,
     .remote = REMOTE_WORKS,
     .new_store = NEW_STORE_TOLD_IN_SUMMARY,
+};
+
+static int exec(struct broker *broker, const struct arguments *arguments, struct error *err)
+{
+    struct run_request request;
+    json_auto_t *session = NULL;
+    OWNED_BUFFER argv = {0};
+    const char *channel = arguments_operand(arguments, 0);
+    for (const char *word = channel; (word = buffer_next_item(&arguments->operands, word));)
+        buffer_append_item(&argv, word);
+    if (buffer_check(&argv, err) < 0 || run_flags_read(arguments, &request, err) < 0 ||
+        broker->backend->session_describe(broker, channel, &session, err) < 0)
+        return -1;
+    request.argv = &argv;
+    request.channel = channel;
+    request.session = value_text(session, "id");
+    if (arguments_has(arguments, "tty"))
+        request.stdin_fd = STDIN_FILENO;
+    request.streams_stdin = request.stdin_fd >= 0;
+    return carry_out(broker, arguments, &request, err);
+}
+
+static const struct flag exec_flags[] = {
+    {"timeout", "TIME", .help = "Wall clock (the session's --timeout; with --tty, its lifetime)"},
+    {"cwd", "FOLDER", .help = "Start in this folder of the container (/outbox)"},
+    ENV_FLAG,
+    {"input", "NAME=PATH", "Show PATH or @REF[:PATH] as /inbox/NAME while the command runs",
+     .letter = 'i', .repeats = true},
+    {"stdin", .help = "Pass stdin to the command as it arrives, and store it"},
+    {"tty", .help = "Give the command a terminal of its own; implies --stdin"},
+    FLAG_QUIET,
+    {.name = "json", .help = "Print the result as JSON, in place of the live output"},
+    {0},
+};
+
+const struct command command_exec = {
+    .name = "exec",
+    .operands = "CHANNEL -- COMMAND...",
+    .min_operands = 2,
+    .max_operands = ANY_NUMBER,
+    .summary = "Run a command in a channel's session, and seal what the session has written",
+    .details =
+        "A process that the command leaves in the background keeps running. The output and the\n"
+        "exit codes are those of 'run'. 'outseal session start' begins a session.\n\n"
+        "  outseal exec web -- sh -c 'python3 -m http.server 8000 >/tmp/log 2>&1 &'\n"
+        "  outseal exec web -- curl -s localhost:8000\n"
+        "  outseal exec web --tty -- python3\n",
+    .flags = exec_flags,
+    .execute = exec,
+    .runs_command = true,
+    .remote = REMOTE_WORKS,
 };
