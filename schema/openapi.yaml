@@ -19,7 +19,7 @@ paths:
   /v1/runs:
     post:
       operationId: run
-      summary: Run a command in a new container
+      summary: Run a command in a new container, or in a session
       description: |
         A command that fails is an outcome and no error: read `status` and `exit_code`.
         The run goes on if the caller hangs up.
@@ -199,6 +199,47 @@ paths:
         '429': {$ref: '#/components/responses/Busy'}
         '500': {$ref: '#/components/responses/Fault'}
         '503': {$ref: '#/components/responses/Unavailable'}
+
+  /v1/runs/{ref}/input:
+    post:
+      operationId: sendInput
+      summary: Write to the stdin of a session's command, or resize its terminal
+      description: |
+        The command must have been started by this caller, with `stream_stdin` or `terminal`. The
+        answer waits while the command does not read. Send one request at a time. Bytes that stdin
+        has had already are passed over, so a request may be repeated. A gap gets 409.
+      parameters:
+        - $ref: '#/components/parameters/Ref'
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/Input'}
+            example: {offset: 0, base64: aGVsbG8K}
+      responses:
+        '200':
+          description: It was passed on, or the command takes no more
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [offset, open]
+                properties:
+                  offset:
+                    type: integer
+                    description: >-
+                      How many bytes stdin has had. Once the run has ended, it is the request's own
+                  open: {type: boolean, description: Whether stdin takes more}
+        '400': {$ref: '#/components/responses/Malformed'}
+        '401': {$ref: '#/components/responses/Unauthorized'}
+        '403': {$ref: '#/components/responses/Denied'}
+        '404': {$ref: '#/components/responses/NotFound'}
+        '409': {$ref: '#/components/responses/Conflict'}
+        '413': {$ref: '#/components/responses/TooLarge'}
+        '415': {$ref: '#/components/responses/Encoded'}
+        '422': {$ref: '#/components/responses/Invalid'}
+        '429': {$ref: '#/components/responses/Busy'}
+        '500': {$ref: '#/components/responses/Fault'}
 
   /v1/runs/{ref}/stdout:
     get:
@@ -462,7 +503,7 @@ paths:
           schema:
             type: array
             minItems: 1
-            items: {enum: [success, all-success, no-network, pinned-image, hermetic, complete]}
+            items: {enum: [success, all-success, no-network, pinned-image, fresh, hermetic, complete]}
       responses:
         '200':
           description: The verdict, good or bad
@@ -637,6 +678,123 @@ paths:
         '409': {$ref: '#/components/responses/Conflict'}
         '413': {$ref: '#/components/responses/TooLarge'}
         '415': {$ref: '#/components/responses/Encoded'}
+        '422': {$ref: '#/components/responses/Invalid'}
+        '429': {$ref: '#/components/responses/Busy'}
+        '500': {$ref: '#/components/responses/Fault'}
+        '503': {$ref: '#/components/responses/Unavailable'}
+
+  /v1/sessions:
+    post:
+      operationId: startSession
+      summary: Keep one container alive on a channel
+      description: |
+        The answer comes once the container is ready. The session's id is that of the entry which
+        records its start. A command is a request to `/v1/runs` with `channel` and `session`.
+        A request that is repeated with its key gets the same session, or 404 once that has ended.
+      parameters:
+        - $ref: '#/components/parameters/IdempotencyKey'
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/SessionStart'}
+            example: {channel: web, publish: ['8000']}
+      responses:
+        '200': {$ref: '#/components/responses/Session'}
+        '400': {$ref: '#/components/responses/Malformed'}
+        '401': {$ref: '#/components/responses/Unauthorized'}
+        '403': {$ref: '#/components/responses/Denied'}
+        '404': {$ref: '#/components/responses/NotFound'}
+        '409': {$ref: '#/components/responses/Conflict'}
+        '413': {$ref: '#/components/responses/TooLarge'}
+        '415': {$ref: '#/components/responses/Encoded'}
+        '422': {$ref: '#/components/responses/Invalid'}
+        '429': {$ref: '#/components/responses/Busy'}
+        '500': {$ref: '#/components/responses/Fault'}
+        '503': {$ref: '#/components/responses/Unavailable'}
+    get:
+      operationId: listSessions
+      summary: List the live sessions in view, by channel
+      responses:
+        '200':
+          description: All of them
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/SessionPage'}
+        '400': {$ref: '#/components/responses/Malformed'}
+        '401': {$ref: '#/components/responses/Unauthorized'}
+        '429': {$ref: '#/components/responses/Busy'}
+        '500': {$ref: '#/components/responses/Fault'}
+
+  /v1/channels/{channel}/session:
+    get:
+      operationId: showSession
+      summary: Show a channel's live session
+      parameters:
+        - $ref: '#/components/parameters/Channel'
+      responses:
+        '200': {$ref: '#/components/responses/Session'}
+        '400': {$ref: '#/components/responses/Malformed'}
+        '401': {$ref: '#/components/responses/Unauthorized'}
+        '404': {$ref: '#/components/responses/NotFound'}
+        '429': {$ref: '#/components/responses/Busy'}
+        '500': {$ref: '#/components/responses/Fault'}
+        '503': {$ref: '#/components/responses/Unavailable'}
+
+  /v1/channels/{channel}/session/stop:
+    post:
+      operationId: stopSession
+      summary: End a channel's session, and wait until its files are sealed
+      description: |
+        The answer is the entry that records the session's end.
+      parameters:
+        - $ref: '#/components/parameters/Channel'
+        - name: id
+          in: query
+          description: Stop only this session. If the channel has another, the answer is 404
+          schema: {$ref: '#/components/schemas/Ref'}
+      responses:
+        '200': {$ref: '#/components/responses/Run'}
+        '400': {$ref: '#/components/responses/Malformed'}
+        '401': {$ref: '#/components/responses/Unauthorized'}
+        '403': {$ref: '#/components/responses/Denied'}
+        '404': {$ref: '#/components/responses/NotFound'}
+        '409': {$ref: '#/components/responses/Conflict'}
+        '413': {$ref: '#/components/responses/TooLarge'}
+        '422': {$ref: '#/components/responses/Invalid'}
+        '429': {$ref: '#/components/responses/Busy'}
+        '500': {$ref: '#/components/responses/Fault'}
+        '503': {$ref: '#/components/responses/Unavailable'}
+
+  /v1/channels/{channel}/session/ports/{port}:
+    get:
+      operationId: openTunnel
+      summary: Open one connection to a port that the session publishes
+      description: |
+        It needs a token that can write, and that the policy allows every grant of the session.
+        With the headers `Connection: Upgrade` and `Upgrade: outseal-tunnel`, the answer is 101.
+        Without them, only the checks are made.
+
+        After the 101, each direction is a series of frames. A frame is a size in two big-endian
+        bytes, and then that many bytes. A size of 0 ends that direction. The client must not send
+        before it has the 101. If nothing listens on the port, the server closes the connection.
+      parameters:
+        - $ref: '#/components/parameters/Channel'
+        - name: port
+          in: path
+          required: true
+          schema: {type: integer, minimum: 1, maximum: 65535}
+          example: 8000
+      responses:
+        '101':
+          description: The tunnel is open
+          headers:
+            Upgrade: {required: true, schema: {const: outseal-tunnel}}
+        '200': {$ref: '#/components/responses/Session'}
+        '400': {$ref: '#/components/responses/Malformed'}
+        '401': {$ref: '#/components/responses/Unauthorized'}
+        '403': {$ref: '#/components/responses/Denied'}
+        '404': {$ref: '#/components/responses/NotFound'}
         '422': {$ref: '#/components/responses/Invalid'}
         '429': {$ref: '#/components/responses/Busy'}
         '500': {$ref: '#/components/responses/Fault'}
@@ -894,6 +1052,15 @@ components:
         files: {operationId: listFiles, parameters: *made}
         receipt: {operationId: readReceipt, parameters: *made}
         verification: {operationId: verify, parameters: *made}
+    Session:
+      description: The session, as `session start --json` prints it
+      content:
+        application/json:
+          schema: {$ref: '#/components/schemas/Session'}
+      links:
+        stop:
+          operationId: stopSession
+          parameters: {channel: '$response.body#/channel', id: '$response.body#/id'}
     Bytes:
       description: All of it, as an attachment
       headers:
@@ -1022,7 +1189,7 @@ components:
           $ref: '#/components/schemas/Ref'
           description: Refuse unless this is the channel's head
         atomic: {type: boolean, default: false, description: Move the channel only on exit 0}
-        env:
+        env: &env
           type: object
           description: The receipt has their names. Only this caller and the store's owner see the values
           propertyNames: {$ref: '#/components/schemas/Name'}
@@ -1054,7 +1221,7 @@ components:
           type: boolean
           default: false
           description: With no `stdin` or `code`, reads of stdin fail and do not see an empty file
-        inputs:
+        inputs: &inputs
           type: object
           description: Each is /inbox/NAME, from `@REF[:PATH]`, a URL, or what is sent here
           propertyNames: {$ref: '#/components/schemas/Name'}
@@ -1069,7 +1236,7 @@ components:
             parent. Nothing can come between the two, and only the run moves the channel.
           propertyNames: {minLength: 1, pattern: '^[^\x00]*$'}
           additionalProperties: {$ref: '#/components/schemas/Content'}
-        limits:
+        limits: &limits
           type: object
           additionalProperties: false
           properties:
@@ -1079,7 +1246,7 @@ components:
             pids: {$ref: '#/components/schemas/Amount'}
             outbox_size: {$ref: '#/components/schemas/Amount'}
             log_size: {$ref: '#/components/schemas/Amount'}
-        grants:
+        grants: &grants
           type: object
           description: Only those that policy.json lists for the token
           additionalProperties: false
@@ -1095,15 +1262,72 @@ components:
             writable_root:
               type: boolean
               description: Whether the code may write anywhere in its image, which must be pinned
-        image:
+        image: &image
           $ref: '#/components/schemas/Text'
           description: One that the server has already. A state that has a root pins its own.
-        scratch: {type: boolean, default: true, description: "Whether /tmp, /var/tmp and /dev/shm are writable"}
-        home:
+        scratch: &scratch {type: boolean, default: true, description: "Whether /tmp, /var/tmp and /dev/shm are writable"}
+        home: &home
           type: boolean
           default: true
           description: Whether the run sees /home/sandbox and seals it. It never does without scratch.
         wait: {type: boolean, default: true}
+        session:
+          $ref: '#/components/schemas/Text'
+          description: >-
+            The id of the channel's session, in which the command is to run. Such a request has no
+            `from`, `expect`, `atomic`, `files`, `grants`, `image`, input from a URL, or limit other
+            than `timeout`. Two commands that run at once cannot share the name of an input
+        background:
+          type: boolean
+          default: false
+          description: In a session, the default timeout is the session's lifetime
+        stream_stdin:
+          type: boolean
+          default: false
+          description: In a session, stdin comes from requests to `/v1/runs/{ref}/input`
+        terminal:
+          $ref: '#/components/schemas/Terminal'
+          description: In a session, the command gets a terminal of this size, and all its output is stdout
+    SessionStart:
+      type: object
+      required: [channel]
+      additionalProperties: false
+      properties:
+        channel: {$ref: '#/components/schemas/ChannelName'}
+        env: *env
+        inputs: *inputs
+        limits: *limits
+        grants: *grants
+        image: *image
+        scratch: *scratch
+        home: *home
+        idle:
+          $ref: '#/components/schemas/Text'
+          description: End after this long with no command or connection. The default is "10m"
+        lifetime:
+          $ref: '#/components/schemas/Text'
+          description: End after this long in any case. The default is "1h", or the policy's maximum if less
+        publish:
+          $ref: '#/components/schemas/Texts'
+          description: The container's ports, like "8000". A private broker also takes "HOST_PORT:PORT"
+    Terminal:
+      description: COLUMNSxROWS, each from 1 to 65535
+      type: string
+      pattern: '^0*([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5])x0*([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5])$'
+      examples: [80x24]
+    Input:
+      type: object
+      additionalProperties: false
+      dependentRequired: {base64: [offset]}
+      properties:
+        offset:
+          $ref: '#/components/schemas/Number'
+          description: How many bytes of stdin came before these
+        base64:
+          $ref: '#/components/schemas/Base64'
+          description: At most 256 KiB
+        end: {type: boolean, default: false, description: Close stdin after these bytes}
+        terminal: {$ref: '#/components/schemas/Terminal'}
     Fork:
       type: object
       required: [from]
@@ -1158,7 +1382,23 @@ components:
         signer: {type: string}
         imported: {type: boolean}
         replays: {$ref: '#/components/schemas/Link'}
-        grants: {type: [array, 'null'], items: {type: object, required: [kind]}}
+        grants:
+          type: [array, 'null']
+          items:
+            type: object
+            required: [kind]
+            properties:
+              kind:
+                type: string
+                examples: [host, gateway, url, mount, secret, writable_root, session, publish]
+        session:
+          description: The id of the session that the entry came from, if it came from one
+          anyOf: [{$ref: '#/components/schemas/Id'}, {type: 'null'}]
+        session_event: {type: [string, 'null'], examples: [start, command, end]}
+        pause:
+          description: How a session's container was paused while its files were sealed
+          type: [string, 'null']
+          examples: [freezer, signals, incomplete, ended]
         network: {type: [object, 'null']}
         released: {type: integer, description: How many entries a prune released}
         connections: {type: array, items: {type: object}}
@@ -1249,6 +1489,24 @@ components:
         head: {$ref: '#/components/schemas/Id'}
         state: {$ref: '#/components/schemas/Digest'}
         updated: {$ref: '#/components/schemas/Time'}
+    Session:
+      type: object
+      required: [id, channel, started, expires, ports]
+      properties:
+        id: {$ref: '#/components/schemas/Id'}
+        channel: {$ref: '#/components/schemas/ChannelName'}
+        started: {$ref: '#/components/schemas/Time'}
+        expires: {$ref: '#/components/schemas/Time'}
+        ports:
+          type: array
+          items:
+            type: object
+            required: [port, address]
+            properties:
+              port: {type: integer}
+              address:
+                description: Where the port is bound on the server's own loopback, or null if it is not
+                type: [string, 'null']
 
     Page:
       type: object
@@ -1270,6 +1528,10 @@ components:
       $ref: '#/components/schemas/Page'
       properties:
         items: {type: array, items: {$ref: '#/components/schemas/Channel'}}
+    SessionPage:
+      $ref: '#/components/schemas/Page'
+      properties:
+        items: {type: array, items: {$ref: '#/components/schemas/Session'}}
     FilePage:
       $ref: '#/components/schemas/StatePage'
       properties:

@@ -129,7 +129,7 @@ const struct route routes[] = {
     {"GET", "/v1/channels/{channel}/session", .handle = route_session},
     {"POST", "/v1/channels/{channel}/session/stop", route_session_stop, .access = ACCESS_WRITE,
      QUERY(TAKES("id", ref_check))},
-    {"GET", "/v1/channels/{channel}/session/ports/{path}", route_session_port,
+    {"GET", "/v1/channels/{channel}/session/ports/{port}", route_session_port,
      .access = ACCESS_WRITE},
     {"POST", "/v1/uploads", route_put_tar, .access = ACCESS_WRITE,
      .body = BODY_BYTES, .duration = ROUTE_SLOW},
@@ -186,10 +186,11 @@ static bool matches_pattern(const char *pattern, const char *at, struct url_part
             continue;
         }
         bool rest = strcmp(pattern, "{path}") == 0;
-        found[rest] = (struct url_part){at, strcspn(at, rest ? "?" : "/?")};
-        if (found[rest].size == 0)
+        struct url_part *part = &found[rest || strcmp(pattern, "{port}") == 0];
+        *part = (struct url_part){at, strcspn(at, rest ? "?" : "/?")};
+        if (part->size == 0)
             return false;
-        at += found[rest].size;
+        at += part->size;
         pattern = strchr(pattern, '}') + 1;
     }
     return *at == '\0' || *at == '?';

@@ -34,7 +34,7 @@ typedef int route_handler(struct exchange *exchange, const struct broker *broker
 
 struct route {
     const char *method;
-    const char *pattern; /* {ref} and {channel} match one segment, and {path} the rest. */
+    const char *pattern; /* {ref}, {channel} and {port} match one segment, and {path} the rest. */
     route_handler *handle;
     enum route_access access;
     enum route_body body;
@@ -54,8 +54,8 @@ extern const struct route routes[]; /* The table ends with a zeroed route. */
 /* Holds the decoded parts of a request's target. It starts zeroed. */
 struct route_match {
     const struct route *route;
-    struct buffer name; /* This is the ref or the channel. */
-    struct buffer path;
+    struct buffer name;    /* This is the ref or the channel. */
+    struct buffer path;    /* This is the path or the port. */
     struct buffer query;   /* This list alternates names and values. */
     struct buffer allowed; /* This names the methods that the path accepts. */
 };

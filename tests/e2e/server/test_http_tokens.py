@@ -47,8 +47,13 @@ def expected(method, path, kind):
         return 200
     if kind in TURNED_AWAY:
         return 401
-    if (method != "GET" and "read-only" in flags) or (path == "/metrics" and "prefix" in flags):
+    writes = method != "GET" or path.endswith("{port}")
+    if (writes and "read-only" in flags) or (path == "/metrics" and "prefix" in flags):
         return 403
+    if (method, path) == ("POST", "/v1/sessions"):
+        return 404 if kind in OUTSIDERS else 403  # The policy allows no session.
+    if "{channel}/session" in path:
+        return 404  # The channel has none. test_http_sessions.py asks about one that has.
     if path.endswith("/seal") and kind not in OUTSIDERS:
         return 409  # No outbox has been kept.
     about_the_channel = "{" in path or (method, path) == ("POST", "/v1/runs")
@@ -71,13 +76,15 @@ def test_every_route_with_every_kind_of_token(callers, module_box, kind):
         "putTar": tar_of({"g": b""}),
         "upload": tar_of({"g": b""}),
     }
+    bodies_that_make_no_entry = {"startSession": {"channel": "team/a"}, "sendInput": {}}
     headers = {"Authorization": "Basic YTpi"} if kind == "basic" else {}
     entries = len(module_box.json("log"))
     for (method, path), operation in OPERATIONS.items():
         name, status = operation["operationId"], expected(method, path, kind)
         channel = quote(f"team/a/{kind}" if name == "fork" else "team/a", safe="")
-        target = path.format(ref="team%2Fa", channel=channel, path="f")
-        answer = callers[kind].call(method, target, bodies.get(name), None, **headers)
+        target = path.format(ref="team%2Fa", channel=channel, path="f", port=8000)
+        body = (bodies | bodies_that_make_no_entry).get(name)
+        answer = callers[kind].call(method, target, body, None, **headers)
         assert answer.status == status, (method, path, answer.data)
         if method == "GET":
             callers[kind].call("HEAD", target, status=status, **headers)
@@ -156,7 +163,7 @@ def test_hidden_and_absent_give_the_same_answer(server):
             ("POST", "/v1/runs", {"argv": ["true"], **run_request}) for run_request in run_requests
         ]
         calls += [
-            (method, path.format(ref=ref, path="f"), None)
+            (method, path.format(ref=ref, path="f"), {} if path.endswith("/input") else None)
             for method, path in OPERATIONS
             if "{ref}" in path
         ]
@@ -226,7 +233,7 @@ def test_an_ancestor_out_of_scope_shows_as_a_digest(server, solo):
     paths += ["/v1/runs/{ref}/verification?require=hermetic"]
     for path in paths:
         for ref in ("mine", "mine~1"):
-            data = mine.read(path.format(ref=ref, channel="mine", path="f"), status=None)
+            data = mine.read(path.format(ref=ref, channel="mine", path="f", port=1), status=None)
             assert b"classified" not in data and parent["id"].encode() not in data, path
 
 
