@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "artifacts/receipt/json_values.h"
+#include "artifacts/receipt/session_entry.h"
 #include "artifacts/receipt/state_tree.h"
 #include "broker/cli/output.h"
 #include "broker/core/exit_status.h"
@@ -33,6 +34,12 @@ static void add_hint(struct buffer *line, const struct entry *entry, const char 
                       rule->format((uint64_t)json_integer_value(value)).text);
 }
 
+/* The verdict of such an entry is only its status, and does not mention the session. */
+static bool is_failed_session_end(const struct entry *entry)
+{
+    return session_entry_event(entry) == SESSION_EVENT_END && !status_is_success(&entry->outcome);
+}
+
 int entry_text_print_summary(const struct broker *broker, const struct entry *entry, FILE *to,
                              const char *prefix, struct error *err)
 {
@@ -40,9 +47,12 @@ int entry_text_print_summary(const struct broker *broker, const struct entry *en
     if (describe_counts(broker, entry, counts, err) < 0)
         return -1;
     OWNED_BUFFER line = {0};
-    buffer_printf(&line, "%s%s%s%s: %s", prefix, entry->self.id, entry->channel[0] ? " on " : "",
-                  entry->channel, status_verdict(entry).text);
-    if (entry->kind == ENTRY_RUN && !status_is_our_fault(&entry->outcome))
+    enum session_event event = session_entry_event(entry);
+    buffer_printf(&line, "%s%s%s%s: %s%s", prefix, entry->self.id, entry->channel[0] ? " on " : "",
+                  entry->channel, is_failed_session_end(entry) ? "session ended with " : "",
+                  status_verdict(entry).text);
+    if (entry->kind == ENTRY_RUN && event != SESSION_EVENT_START &&
+        !status_is_our_fault(&entry->outcome))
         buffer_printf(&line, " after %s", units_time(entry->outcome.wall_ms).text);
     else if (entry->kind != ENTRY_RUN && entry->kind != ENTRY_PUT)
         buffer_printf(&line, " with the state of %s", entry->parent.id);
@@ -50,6 +60,8 @@ int entry_text_print_summary(const struct broker *broker, const struct entry *en
     add_hint(&line, entry, "memory_limit", LIMIT_MEMORY);
     if (entry->outcome.error[0])
         buffer_printf(&line, " (%s)", entry->outcome.error);
+    if (event == SESSION_EVENT_COMMAND)
+        buffer_printf(&line, " in a session");
 
     for (enum change_kind kind = 0; kind < CHANGE_KINDS; kind++)
         if (counts[kind] > 0)
@@ -74,7 +86,8 @@ int entry_text_print_summary(const struct broker *broker, const struct entry *en
         !status_is_success(&entry->outcome))
         buffer_printf(&line, "; the code cannot read your stdin unless you add --stdin");
     if (read_only_hint_applies(broker, entry))
-        buffer_printf(&line, "; the image is read-only unless you add --writable-root");
+        buffer_printf(&line, "; the image is read-only unless you %s --writable-root",
+                      event == SESSION_EVENT_NONE ? "add" : "start the session with");
     if (entry->network) {
         buffer_printf(&line, "; ");
         grant_text_network(entry->network, &line);
@@ -92,6 +105,10 @@ int entry_text_print_row(const struct broker *broker, const struct entry *entry,
     if (describe_summary(broker, entry, &description, err) < 0)
         return -1;
     OWNED_BUFFER what = {0};
+    if (session_entry_event(entry) == SESSION_EVENT_COMMAND)
+        buffer_printf(&what, "(session) ");
+    if (is_failed_session_end(entry))
+        buffer_printf(&what, "(session ended)");
     describe_command(description, ROW_COMMAND_BYTES, &what);
     if (entry->drill) {
         buffer_truncate(&what, 0);
@@ -104,8 +121,12 @@ int entry_text_print_row(const struct broker *broker, const struct entry *entry,
                       entry_text_count(value_number(description, "released")).text);
     if (entry->kind == ENTRY_KEY)
         buffer_printf(&what, "%s %s", value_text(entry->request, "action"), entry->signer.text);
-    output_line(stdout, "%s  %.19sZ  %-12s  %-12s  %s%s", entry->self.id, entry->started.text,
+    /* The verdict of a session's start or end is wider than its column, and usually ends the row.
+     */
+    bool ends_row = what.size == 0 && entry->advanced && entry->kind == ENTRY_RUN;
+    output_line(stdout, "%s  %.19sZ  %-12s  %-12s%s%s%s", entry->self.id, entry->started.text,
                 entry->channel[0] ? entry->channel : "-", status_verdict(entry).text,
+                ends_row ? "" : "  ",
                 entry_link_is_set(&entry->replays)      ? "(replay) "
                 : entry->channel[0] && !entry->advanced ? "(not advanced) "
                                                         : "",
@@ -132,6 +153,12 @@ static void print_field(const char *label, const char *text)
 static void print_run(const struct entry *entry, const json_t *description)
 {
     OWNED_BUFFER line = {0};
+    describe_session(entry, &line);
+    print_field("session", buffer_text(&line));
+    buffer_truncate(&line, 0);
+    describe_pause(entry, &line);
+    print_field("pause", buffer_text(&line));
+    buffer_truncate(&line, 0);
     describe_command(description, SIZE_MAX, &line);
     print_field("command", buffer_text(&line));
     buffer_truncate(&line, 0);

@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "artifacts/receipt/session_entry.h"
+
 static void set(struct entry_outcome *to, const char *status, int exit_code, const char *error)
 {
     snprintf(to->status, sizeof to->status, "%s", status);
@@ -64,6 +66,18 @@ static const char *first_secret(const struct skipped *skipped)
     return "a file";
 }
 
+static struct verdict outcome_in_words(const struct entry_outcome *outcome)
+{
+    struct verdict out;
+    if (outcome->signal)
+        snprintf(out.text, sizeof out.text, "signal %d", outcome->signal);
+    else if (strcmp(outcome->status, "exited") == 0)
+        snprintf(out.text, sizeof out.text, "exit %d", outcome->exit_code);
+    else
+        snprintf(out.text, sizeof out.text, "%s", outcome->status);
+    return out;
+}
+
 void status_note_secrets(struct entry *run, const struct skipped *skipped)
 {
     if (skipped->secrets == 0)
@@ -73,8 +87,10 @@ void status_note_secrets(struct entry *run, const struct skipped *skipped)
     if (skipped->secrets > 1)
         snprintf(others, sizeof others, " and %" PRIu64 " more hold a secret and were",
                  skipped->secrets - 1);
-    snprintf(error, sizeof error, "%.512s%s not kept; the command itself ended with %s",
-             first_secret(skipped), others, status_verdict(run).text);
+    snprintf(error, sizeof error, "%.512s%s not kept; the %s itself ended with %s",
+             first_secret(skipped), others,
+             session_entry_event(run) == SESSION_EVENT_END ? "session" : "command",
+             outcome_in_words(&run->outcome).text);
     set(&run->outcome, "secret_withheld", EXIT_REFUSED, error);
 }
 
@@ -101,15 +117,17 @@ bool status_lacks_files(const struct entry_outcome *outcome)
 
 struct verdict status_verdict(const struct entry *entry)
 {
-    const struct entry_outcome *outcome = &entry->outcome;
+    enum session_event event = session_entry_event(entry);
+    const char *reason = session_entry_end_reason(entry);
     struct verdict out;
     if (entry->kind != ENTRY_RUN)
         snprintf(out.text, sizeof out.text, "%s", entry_kind_name(entry->kind));
-    else if (outcome->signal)
-        snprintf(out.text, sizeof out.text, "signal %d", outcome->signal);
-    else if (strcmp(outcome->status, "exited") == 0)
-        snprintf(out.text, sizeof out.text, "exit %d", outcome->exit_code);
+    else if (!session_event_is_start_or_end(event) || !status_is_success(&entry->outcome))
+        out = outcome_in_words(&entry->outcome);
+    else if (event == SESSION_EVENT_START)
+        snprintf(out.text, sizeof out.text, "session started");
     else
-        snprintf(out.text, sizeof out.text, "%s", outcome->status);
+        snprintf(out.text, sizeof out.text, reason[0] ? "session ended (%.24s)" : "session ended%s",
+                 reason);
     return out;
 }

@@ -33,7 +33,9 @@ bool status_is_our_fault(const struct entry_outcome *outcome);
  * even with --quiet. */
 bool status_lacks_files(const struct entry_outcome *outcome);
 
-/* A verdict says in a word or two how an entry ended, such as "exit 0", "timeout" or "put". */
+/* A verdict says in a word or two how an entry ended, such as "exit 0", "timeout", "put" or
+ * "session ended (idle)". The end of a session that did not succeed gives its status, as a run
+ * does. */
 struct verdict {
     char text[48];
 };

@@ -1,5 +1,6 @@
 #include "broker/grants/grant_text.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 #include "artifacts/receipt/json_values.h"
@@ -57,6 +58,10 @@ void grant_text_grant(const json_t *grant, struct buffer *to)
         buffer_printf(to, "--secret %s", value_text(grant, "name"));
     } else if (strcmp(kind, "writable_root") == 0) {
         buffer_printf(to, "--writable-root");
+    } else if (strcmp(kind, "session") == 0) {
+        buffer_printf(to, "a session");
+    } else if (strcmp(kind, "publish") == 0) {
+        buffer_printf(to, "--publish %" PRIu64, value_number(grant, "port"));
     } else {
         buffer_printf(to, "a grant of the unknown kind '%s'", kind);
     }

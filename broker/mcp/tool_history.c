@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "artifacts/receipt/json_values.h"
+#include "artifacts/receipt/session_entry.h"
 #include "base/text.h"
 #include "broker/channel/channel.h"
 #include "broker/channel/missing_content.h"
@@ -38,7 +39,12 @@ static int describe_step(const struct broker *broker, const struct entry *entry,
                          struct error *err)
 {
     json_auto_t *details = NULL;
-    if (entry->kind == ENTRY_PUT) {
+    enum session_event event = session_entry_event(entry);
+    if (event == SESSION_EVENT_COMMAND)
+        buffer_printf(to, "(session) ");
+    if (session_event_is_start_or_end(event)) {
+        describe_session(entry, to);
+    } else if (entry->kind == ENTRY_PUT) {
         if (entry_list(broker->store, entry, "names", &details, err) < 0)
             return -1;
         value_to_bytes(json_array_get(details, 0), to);

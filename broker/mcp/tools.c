@@ -80,7 +80,7 @@ static const struct tool {
      "Check the signatures and the content of the files as they are now, and of every step that led "
      "to them.",
      {{"require", "string", .description = "What else must hold, with commas between: success, "
-       "all-success, no-network, pinned-image, hermetic, complete."},
+       "all-success, no-network, pinned-image, fresh, hermetic, complete."},
       STEP("To check an earlier step.")}},
 };
 /* clang-format on */

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "artifacts/receipt/json_values.h"
+#include "artifacts/receipt/session_entry.h"
 #include "artifacts/receipt/state_tree.h"
 #include "artifacts/tree/diff.h"
 #include "broker/channel/missing_content.h"
@@ -51,6 +52,16 @@ static int check_repeatable(const struct broker *broker, const struct entry *ent
         return error_set(err, ERROR_INVALID,
                          "it is of the kind '%s', which runs nothing; name a run",
                          entry_kind_name(entry->kind));
+    enum session_event event = session_entry_event(entry);
+    if (session_event_is_start_or_end(event))
+        return error_set(err, ERROR_INVALID,
+                         "it is the %s of a session, which has no command; name an ordinary run",
+                         session_entry_event_name(event));
+    if (event == SESSION_EVENT_COMMAND)
+        return error_set(err, ERROR_REFUSED,
+                         "it ran in a session, whose other processes were not recorded; to run its "
+                         "command alone on the same files, use 'outseal run --from %s'",
+                         entry->parent.id);
     if (entry_check_understood(entry, err) < 0)
         return -1;
     OWNED_ENTRY parent = {.state = tree_empty()};

@@ -1,9 +1,11 @@
 #include "broker/provenance/why.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "artifacts/log/log.h"
 #include "artifacts/receipt/json_values.h"
+#include "artifacts/receipt/session_entry.h"
 #include "artifacts/receipt/statement.h"
 #include "broker/verify/verify.h"
 #include "broker/view/describe.h"
@@ -24,6 +26,7 @@ enum likeness {
 
 struct why_match {
     struct entry_link link;
+    char session[sizeof ENTRY_ID_PREFIX + ENTRY_ID_DIGITS]; /* or empty */
     struct timestamp started;
     unsigned likeness;
     const char *role;
@@ -85,6 +88,8 @@ static int examine(struct why_search *search, const struct digest *digest, struc
     if (broker_read(search->broker, digest, &entry, err) < 0)
         return -1;
     search->current = (struct why_match){.link = entry.self, .started = entry.started};
+    snprintf(search->current.session, sizeof search->current.session, "%s",
+             session_entry_id(&entry));
     if ((entry.files_complete ? verify_subjects(&entry, offer_subject, search, err)
                               : diff_states(search->broker->store, &entry.parent_state,
                                             &entry.state, offer_change, search, err)) < 0)
@@ -213,6 +218,7 @@ static int describe_step(struct why_search *search, const struct entry_link *lin
 static void describe_match(const struct why_match *match, json_t **out)
 {
     value_set(out, "id", json_string(match->link.id));
+    value_set(out, "session", value_or_null(match->session));
     value_set(out, "role", json_string(match->role));
     if (match->path.size > 0)
         describe_bytes(out, "path", match->path.data);

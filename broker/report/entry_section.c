@@ -4,6 +4,7 @@
 
 #include "artifacts/receipt/json_values.h"
 #include "artifacts/receipt/output_excerpt.h"
+#include "artifacts/receipt/session_entry.h"
 #include "artifacts/receipt/state_tree.h"
 #include "broker/channel/missing_content.h"
 #include "broker/core/caller_scope.h"
@@ -35,7 +36,12 @@ static void card_free(struct card *card)
     json_decref(card->summary);
 }
 
-/* Appends the entry's command, or a description if its kind has no command. */
+static bool has_command(const struct entry *entry)
+{
+    return entry->kind == ENTRY_RUN && !session_event_is_start_or_end(session_entry_event(entry));
+}
+
+/* Appends the entry's command, or a description if it has no command. */
 static void describe_action(const struct card *card, size_t most, struct buffer *to)
 {
     static const char *const actions[] = {
@@ -47,8 +53,15 @@ static void describe_action(const struct card *card, size_t most, struct buffer 
         [ENTRY_PRUNE] = "The content of earlier entries, released",
         [ENTRY_UNKNOWN] = "An entry from a later version of Outseal",
     };
-    if (card->entry->kind == ENTRY_RUN)
+    enum session_event event = session_entry_event(card->entry);
+    if (event == SESSION_EVENT_COMMAND)
+        buffer_printf(to, "(session) ");
+    if (has_command(card->entry))
         describe_command(card->summary, most, to);
+    else if (event == SESSION_EVENT_START)
+        buffer_printf(to, "A container, kept alive for the commands that follow");
+    else if (event == SESSION_EVENT_END)
+        buffer_printf(to, "The session's end, with what it wrote since its last command");
     else
         buffer_printf(to, "%s", actions[card->entry->kind]);
 }
@@ -72,7 +85,7 @@ int card_add_line(const struct broker *broker, const struct entry *entry, struct
     for (char *at = action.data; at && (at = strpbrk(at, "\n\t")); at++)
         *at = ' ';
     html_add(page, "<span class=\"%s\">%s</span><span class=\"counts\">",
-             entry->kind == ENTRY_RUN ? "action command" : "action", buffer_text(&action));
+             has_command(entry) ? "action command" : "action", buffer_text(&action));
     for (enum change_kind kind = 0; kind < CHANGE_KINDS; kind++)
         if (counts[kind] > 0)
             html_add(page, "<span class=\"%s\" title=\"%s\">%s%s</span>", diff_kind_name(kind),
@@ -213,6 +226,19 @@ static int add_connections(const struct card *card, struct error *err)
     return 0;
 }
 
+static void add_session_facts(const struct entry *entry, struct buffer *page)
+{
+    OWNED_BUFFER session = {0};
+    OWNED_BUFFER pause = {0};
+    describe_session(entry, &session);
+    describe_pause(entry, &pause);
+    if (session.size > 0)
+        html_add(page, "<dt>Session<dd>%s", buffer_text(&session));
+    if (pause.size > 0)
+        html_add(page, "<dt>Pause<dd>%s", buffer_text(&pause));
+    page->failed |= session.failed || pause.failed;
+}
+
 static void add_run_facts(const struct card *card)
 {
     const struct entry *entry = card->entry;
@@ -228,6 +254,7 @@ static void add_run_facts(const struct card *card)
              status_verdict(entry).text, units_time(outcome->wall_ms).text,
              units_time(outcome->cpu_ms).text, units_size(outcome->peak_memory).text,
              outcome->error[0] ? ": " : "", outcome->error);
+    add_session_facts(entry, page);
     OWNED_BUFFER container = {0};
     describe_container(entry, &container);
     html_add(page, "<dt>Grants<dd>%s<dt>Container<dd>%s<dt>Limits<dd>", buffer_text(&grants),

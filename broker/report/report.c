@@ -105,6 +105,11 @@ static bool is_put(const struct lineage_step *step)
     return step->readable && step->kind == ENTRY_PUT;
 }
 
+static bool is_session_start(const struct lineage_step *step)
+{
+    return step->session_event == SESSION_EVENT_START;
+}
+
 static void add_notable(struct report *report, const char *title,
                         bool (*is)(const struct lineage_step *))
 {
@@ -124,10 +129,9 @@ static void add_notable(struct report *report, const char *title,
 
 static const char *css_class_of(const struct lineage_step *step)
 {
-    return step->problem             ? "broken"
-           : step->failed            ? "failed"
-           : step->kind == ENTRY_RUN ? "passed"
-                                     : "other";
+    bool ran_command =
+        step->kind == ENTRY_RUN && !session_event_is_start_or_end(step->session_event);
+    return step->problem ? "broken" : step->failed ? "failed" : ran_command ? "passed" : "other";
 }
 
 /* Adds a small mark for each step, oldest first, as an overview of a long lineage. */
@@ -169,6 +173,7 @@ static void add_overview(struct report *report)
     add_notable(report, "Broken", is_broken);
     add_notable(report, "Failed runs", is_failure);
     add_notable(report, "Put from outside", is_put);
+    add_notable(report, "Sessions", is_session_start);
     html_add(
         page,
         "</dl>\n<h2>Lineage <span class=\"note\">newest first; a solid line leads to the state "

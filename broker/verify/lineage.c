@@ -1,5 +1,6 @@
 #include "broker/verify/lineage.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "artifacts/image/image.h"
@@ -120,6 +121,9 @@ static int read_step(const struct lineage_source *source, struct lineage *lineag
     struct image image = {0};
     step->pinned_image.present = entry.root.present && image_from_resource(entry.image, &image);
     step->pinned_image.digest = image.id;
+    step->session_event = session_entry_event(&entry);
+    if (step->session_event != SESSION_EVENT_END)
+        snprintf(step->open_session, sizeof step->open_session, "%s", session_entry_id(&entry));
     step->verdict = status_verdict(&entry);
     step->failed = entry.kind == ENTRY_RUN && !status_is_success(&entry.outcome);
     step->has_parent = entry_link_is_set(&entry.parent);

@@ -1,11 +1,12 @@
 /* Builds the lineage of an entry, the signed record of one step. The lineage is the graph of all
  * the entries that it came from through parents, inputs and committed images, ordered so that each
  * comes after its sources. It is read from a store or from an exported file. Building a lineage
- * takes no recursion, and about 400 bytes of memory for each step. */
+ * takes no recursion, and about 450 bytes of memory for each step. */
 #pragma once
 
 #include "artifacts/pack/bundle.h"
 #include "artifacts/receipt/entry_content.h"
+#include "artifacts/receipt/session_entry.h"
 #include "broker/core/broker.h"
 #include "broker/core/exit_status.h"
 
@@ -39,6 +40,10 @@ struct lineage_step {
     struct optional_digest home;
     struct optional_digest root;
     struct optional_digest pinned_image; /* the id of the image that its state pins */
+    enum session_event session_event;
+    /* This is the id of the session that the step leaves running, or is empty. For a put, it is set
+     * when the step is verified. */
+    char open_session[sizeof ENTRY_ID_PREFIX + ENTRY_ID_DIGITS];
     struct verdict verdict;
     bool failed;
     bool has_parent; /* if so, the first edge leads to the parent */

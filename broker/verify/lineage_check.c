@@ -64,6 +64,29 @@ static int check_image(const struct lineage *lineage, const struct lineage_step 
     return 0;
 }
 
+/* While a session runs, only its own entries and puts advance its channel. So its start, which
+ * lists the inputs and variables that its commands share, is in the lineage of each of them. */
+static int check_session(const struct lineage *lineage, struct lineage_step *step,
+                         const struct entry *entry, struct error *err)
+{
+    const struct lineage_step *parent = lineage_find(lineage, &entry->parent);
+    if (entry->kind == ENTRY_PUT && parent)
+        memcpy(step->open_session, parent->open_session, sizeof step->open_session);
+    if (step->session_event == SESSION_EVENT_START &&
+        (!digest_equal(&entry->state, &entry->parent_state) ||
+         state_tree_changed(entry, STATE_HOME) || state_tree_changed(entry, STATE_ROOT)))
+        return error_set(err, ERROR_DAMAGED, "it changed the state, which no session's start does");
+    bool continues =
+        step->session_event == SESSION_EVENT_COMMAND || step->session_event == SESSION_EVENT_END;
+    /* A break that is further back has been reported already, and may hide the start. */
+    bool can_tell = !parent || !(parent->problem || parent->after_broken);
+    if (continues && entry->advanced && can_tell &&
+        (!parent || strcmp(parent->open_session, session_entry_id(entry)) != 0))
+        return error_set(err, ERROR_DAMAGED, "it does not follow the start of its session, %s",
+                         session_entry_id(entry));
+    return 0;
+}
+
 static int check_source(const struct lineage_source *source, const struct lineage *lineage,
                         const struct entry_input *input, const json_t *asked, struct error *err)
 {
@@ -127,7 +150,15 @@ static int check_command(struct store *content, struct verification *result,
         json_auto_t *list = NULL;
         if (entry_list(content, entry, lists[i], &list, err) < 0)
             return error_wrap(err, "the list '%s'", lists[i]);
-        if (json_array_size(list) == 0)
+        bool must_be_empty = strcmp(lists[i], "argv") == 0 &&
+                             session_event_is_start_or_end(session_entry_event(entry));
+        if (must_be_empty && json_array_size(list) > 0)
+            return error_set(err, ERROR_DAMAGED,
+                             "it has a command, which no start or end of a session has");
+        /* A session's command lists only its own variables, and may have none. */
+        bool may_be_empty = must_be_empty || (strcmp(lists[i], "env") == 0 &&
+                                              session_entry_event(entry) == SESSION_EVENT_COMMAND);
+        if (!may_be_empty && json_array_size(list) == 0)
             return error_set(err, ERROR_DAMAGED, "the list '%s' is empty", lists[i]);
     }
     int exposed =
@@ -160,6 +191,7 @@ static int check_step(struct content_check *content_check, struct lineage_step *
     bool is_head = step->rank == lineage->count - 1;
     if ((source->log_check && log_check_entry(source->log_check, &entry, err) < 0) ||
         check_parent(lineage, &entry, err) < 0 || check_image(lineage, step, &entry, err) < 0 ||
+        check_session(lineage, step, &entry, err) < 0 ||
         content_check_entry(content_check, &entry, step, err) < 0 ||
         (entry.kind == ENTRY_RUN &&
          (check_command(source->content, content_check->result, &entry, err) < 0 ||
@@ -181,12 +213,19 @@ static bool builds_on_broken(const struct lineage *lineage, const struct lineage
     return false;
 }
 
-/* Evaluates `success` and `complete`. A fork, a reset or an import only names an earlier state, so
- * success is taken from the run or put that made the state. */
+/* A fork, a reset or an import only names an earlier state, and the start or the end of a session
+ * runs no command. Unless such a step failed itself, it has the success of its parent. */
+static bool decides_success(const struct lineage_step *step)
+{
+    return step->failed || step->kind == ENTRY_PUT ||
+           (step->kind == ENTRY_RUN && !session_event_is_start_or_end(step->session_event));
+}
+
+/* Evaluates `success` and `complete`. */
 static void evaluate_head(struct verification *result)
 {
     const struct lineage_step *step = lineage_at(&result->lineage, result->lineage.count - 1);
-    while (step->has_parent && step->kind != ENTRY_RUN && step->kind != ENTRY_PUT)
+    while (step->has_parent && !decides_success(step))
         step = lineage_edge(&result->lineage, step, 0);
     if (step->failed)
         requirements_break(&result->requirements, REQUIREMENT(REQUIRE_SUCCESS), "%s ended with %s",

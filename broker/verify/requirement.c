@@ -5,10 +5,11 @@
 #include <string.h>
 
 #include "artifacts/receipt/json_values.h"
+#include "artifacts/receipt/session_entry.h"
 #include "broker/core/exit_status.h"
 
 static const char *const names[REQUIREMENT_COUNT] = {
-    "success", "all-success", "no-network", "pinned-image", "hermetic", "complete",
+    "success", "all-success", "no-network", "pinned-image", "fresh", "hermetic", "complete",
 };
 
 #define NEEDS_NO_NETWORK (REQUIREMENT(REQUIRE_HERMETIC) | REQUIREMENT(REQUIRE_NO_NETWORK))
@@ -20,6 +21,8 @@ static const struct {
     {"host", NEEDS_NO_NETWORK},
     {"gateway", NEEDS_NO_NETWORK},
     {"url", NEEDS_NO_NETWORK},
+    {"publish", NEEDS_NO_NETWORK},
+    {"session", 0}, /* The entry's own `session` is what breaks `fresh`. */
     {"mount", REQUIREMENT(REQUIRE_HERMETIC)},
     {"secret", REQUIREMENT(REQUIRE_HERMETIC)},
     {"writable_root", 0}, /* The changes are sealed, and nothing comes in from outside. */
@@ -97,6 +100,9 @@ void requirements_evaluate(struct requirements *all, const struct entry *entry)
         evaluate_grant(all, entry, json_array_get(grants, i));
     if (entry->kind != ENTRY_RUN)
         return;
+    if (session_entry_event(entry) != SESSION_EVENT_NONE)
+        requirements_break(all, REQUIREMENT(REQUIRE_FRESH) | REQUIREMENT(REQUIRE_HERMETIC),
+                           "%s came from a session", id);
     if (!status_is_success(&entry->outcome))
         requirements_break(all, REQUIREMENT(REQUIRE_ALL_SUCCESS), "%s ended with %s", id,
                            status_verdict(entry).text);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "artifacts/receipt/json_values.h"
+#include "artifacts/receipt/session_entry.h"
 #include "base/units.h"
 #include "broker/verify/verify.h"
 
@@ -33,6 +34,8 @@ static bool has_sampled_limit(const struct entry *run)
 int verification_add(struct verification *verification, const struct entry *entry,
                      struct error *err)
 {
+    if (session_entry_check(entry, err) < 0)
+        return error_wrap(err, "%s", entry->self.id);
     bool is_run = entry->kind == ENTRY_RUN;
     const struct {
         struct buffer *ids;

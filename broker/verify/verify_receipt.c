@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "artifacts/receipt/receipt.h"
+#include "artifacts/receipt/session_entry.h"
 #include "artifacts/receipt/statement.h"
 #include "broker/verify/verify.h"
 
@@ -22,7 +23,8 @@ static void evaluate_alone(struct requirements *all, const struct entry *entry)
         requirements_break(all, REQUIREMENT(REQUIRE_SUCCESS), "%s ended with %s", entry->self.id,
                            status_verdict(entry).text);
     unsigned unknown = has_past ? EVERY_REQUIREMENT : REQUIREMENT(REQUIRE_COMPLETE);
-    if (entry->kind == ENTRY_RUN || entry->kind == ENTRY_PUT)
+    if (entry->kind == ENTRY_PUT ||
+        (entry->kind == ENTRY_RUN && !session_event_is_start_or_end(session_entry_event(entry))))
         unknown &= ~REQUIREMENT(REQUIRE_SUCCESS);
     requirements_break(all, unknown, "a receipt alone cannot show it; verify a bundle");
 }

@@ -6,6 +6,7 @@
 #include "artifacts/log/imports.h"
 #include "artifacts/receipt/json_values.h"
 #include "artifacts/receipt/output_excerpt.h"
+#include "artifacts/receipt/session_entry.h"
 #include "artifacts/receipt/state_tree.h"
 #include "base/text.h"
 #include "broker/channel/missing_content.h"
@@ -148,9 +149,10 @@ json_t *describe_channel(const struct entry *head)
 json_t *describe_pending(const char *id, bool running, const char *channel, const char *caller,
                          const struct buffer *argv)
 {
-    static const char *const unknown[] = {"previous", "parent", "exit_code", "signal",
-                                          "error",    "entry",  "artifact",  "state",
-                                          "home",     "root",   "usage",     "code"};
+    static const char *const unknown[] = {"previous", "parent",        "exit_code",     "signal",
+                                          "error",    "entry",         "artifact",      "state",
+                                          "home",     "root",          "usage",         "code",
+                                          "session",  "session_event", "session_ended", "pause"};
     json_t *out =
         json_pack("{ss ss ss? sb ss ss ss ss s{sb sb sb} s[] s[]}", "id", id, "kind", "run",
                   "channel", channel, "advanced", false, "status", running ? "running" : "queued",
@@ -191,6 +193,11 @@ json_t *describe_outcome(const struct broker *broker, const struct entry *entry)
     value_set(&out, "signer", json_string(entry->signer.text));
     value_set(&out, "imported", json_boolean(entry->imported));
     value_set(&out, "replays", describe_link(broker, &entry->replays));
+    value_set(&out, "session", value_or_null(session_entry_id(entry)));
+    value_set(&out, "session_event",
+              value_or_null(session_entry_event_name(session_entry_event(entry))));
+    value_set(&out, "session_ended", value_or_null(session_entry_end_reason(entry)));
+    value_set(&out, "pause", value_or_null(session_entry_pause(entry)));
     value_set(&out, "grants",
               json_incref(json_object_get(entry->request, "grants")) ?: json_null());
     value_set(&out, "caller", value_or_null(value_text(entry->request, "caller")));

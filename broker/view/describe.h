@@ -60,3 +60,8 @@ void describe_bytes(json_t **object, const char *key, const char *text);
 json_t *describe_stored_image(const struct image *image);
 /* Appends a run's engine and image, in words. */
 void describe_container(const struct entry *entry, struct buffer *to);
+/* Appends which part of which session the entry is, with a start's terms or the reason for an end.
+ * Appends nothing if the entry did not come from a session. */
+void describe_session(const struct entry *entry, struct buffer *to);
+/* Appends how a session's container was paused while the entry's files were stored, if it was. */
+void describe_pause(const struct entry *entry, struct buffer *to);

@@ -2,7 +2,9 @@
 #include <string.h>
 
 #include "artifacts/receipt/json_values.h"
+#include "artifacts/receipt/session_entry.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "broker/grants/environment.h"
 #include "broker/view/describe.h"
 
@@ -71,4 +73,61 @@ void describe_container(const struct entry *entry, struct buffer *to)
                       value_text(worker, "pod"), value_text(worker, "node"));
     else if (worker)
         buffer_printf(to, ", for a pod that reached no node");
+}
+
+struct explained_word {
+    const char *word;
+    const char *meaning;
+};
+
+/* A word that a later version signed is given with no meaning. */
+static void append_explained(struct buffer *to, const char *word,
+                             const struct explained_word *table, size_t count)
+{
+    buffer_printf(to, "%s", word);
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(word, table[i].word) == 0)
+            buffer_printf(to, " (%s)", table[i].meaning);
+}
+
+void describe_session(const struct entry *entry, struct buffer *to)
+{
+    static const struct explained_word reasons[] = {
+        {"stop", "it was asked to stop"},
+        {"idle", "it had no command or connection for its --idle time"},
+        {"lifetime", "it reached its --lifetime"},
+        {"cancel", "by a signal, a revoked token, or its server stopping"},
+        {"limit", "it went over a limit, or its container failed"},
+    };
+    const json_t *session = json_object_get(entry->request, "session");
+    const char *id = session_entry_id(entry);
+    const char *reason = session_entry_end_reason(entry);
+    switch (session_entry_event(entry)) {
+    case SESSION_EVENT_NONE:
+        break;
+    case SESSION_EVENT_START:
+        buffer_printf(to, "the start of %s, with --idle %s and --lifetime %s", id,
+                      units_time(value_number(session, "idleMs")).text,
+                      units_time(value_number(session, "lifetimeMs")).text);
+        break;
+    case SESSION_EVENT_COMMAND:
+        buffer_printf(to, "a command in %s%s", id,
+                      json_is_true(json_object_get(session, "terminal")) ? ", on a terminal" : "");
+        break;
+    case SESSION_EVENT_END:
+        buffer_printf(to, "the end of %s%s", id, reason[0] ? ": " : "");
+        append_explained(to, reason, reasons, COUNT_OF(reasons));
+        break;
+    }
+}
+
+void describe_pause(const struct entry *entry, struct buffer *to)
+{
+    static const struct explained_word pauses[] = {
+        {"freezer", "a cgroup freezer held every process while the files were stored"},
+        {"signals", "SIGSTOP held the processes, and hostile code can undo that"},
+        {"incomplete", "a process was running, so the files may be from different moments"},
+        {"ended", "no process was left when the files were stored"},
+    };
+    append_explained(to, session_entry_pause(entry), pauses, COUNT_OF(pauses));
 }

@@ -180,11 +180,12 @@ const struct command command_verify = {
     .details =
         "Exits with 0 if all holds, 1 if something does not, and 2 if it could not check.\n"
         "A run that failed verifies too, unless more is required. LIST takes, with commas:\n\n"
-        "  success       REF exited with 0\n"
+        "  success       REF exited with 0; after a session, its last command did\n"
         "  all-success   every run in its lineage did\n"
-        "  no-network    none had a host, a gateway or a URL input\n"
+        "  no-network    none had a host, a gateway, a URL input or a published port\n"
         "  pinned-image  none ran on the host image\n"
-        "  hermetic      both of those, and none had a mount or a secret\n"
+        "  fresh         none came from a session\n"
+        "  hermetic      those three hold, and none had a mount or a secret\n"
         "  complete      no content was pruned, or omitted from a bundle\n",
     .flags = verify_flags,
     .execute = verify,

@@ -56,9 +56,16 @@ static void format_run(struct buffer *lines, const json_t *entry)
 {
     OWNED_BUFFER variables = {0};
     describe_variables(entry, BRANCH_COMMAND_BYTES, &variables);
-    buffer_printf(lines, "command: ");
-    describe_command(entry, BRANCH_COMMAND_BYTES, lines);
-    buffer_append_item(lines, "");
+    if (json_array_size(json_object_get(entry, "argv")) > 0) {
+        buffer_printf(lines, "command: ");
+        describe_command(entry, BRANCH_COMMAND_BYTES, lines);
+        buffer_append_item(lines, "");
+    }
+    const char *session = value_text(entry, "session");
+    if (session[0] && strcmp(session, value_text(entry, "id")) != 0) {
+        buffer_printf(lines, "session: ");
+        buffer_append_item(lines, session);
+    }
     if (variables.size > 0) {
         buffer_printf(lines, "variables: ");
         buffer_append_item(lines, variables.data);
@@ -107,10 +114,12 @@ static void print_branches(struct buffer *margin, const json_t *entry)
     }
 }
 
+/* Any process of a session may have written a file that one of the session's entries sealed. */
 static void format_match(struct buffer *text, const json_t *match)
 {
     if (json_is_string(json_object_get(match, "path")))
-        buffer_printf(text, "written as %s by ", value_text(match, "path"));
+        buffer_printf(text, "written as %s %s ", value_text(match, "path"),
+                      value_text(match, "session")[0] ? "in a session, by the time of" : "by");
     else
         buffer_printf(text, "the %s of ", value_text(match, "role"));
 }
@@ -127,7 +136,8 @@ static void print_why(const char *path, const json_t *writer)
     print_branches(&margin, writer);
 
     if (json_is_string(json_object_get(writer, "name_conflict")))
-        output_line(stdout, "note: %s wrote other content as %s", value_text(writer, "id"),
+        output_line(stdout, "note: %s %s other content as %s", value_text(writer, "id"),
+                    value_text(writer, "session")[0] ? "sealed" : "wrote",
                     value_text(writer, "name_conflict"));
     const json_t *others = json_object_get(writer, "others");
     for (size_t i = 0; i < json_array_size(others); i++) {

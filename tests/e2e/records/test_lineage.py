@@ -154,7 +154,7 @@ def test_the_first_broken_link_is_the_one_named(solo):
 def test_what_can_be_required(solo):
     solo.sh("exit 3", code=3, channel="source")
     good = solo.sh("true", "-i", "in=@source")
-    assert solo.json("verify", "c")["holds"] == ["success", "no-network", "complete"]
+    assert solo.json("verify", "c")["holds"] == ["success", "no-network", "fresh", "complete"]
     assert "holds: no-network" in solo.text("verify", "c", "--require", "Success, no-network")
     solo.refused("verify", "c", "--require=all-success", code=1, says="ended with exit 3")
     for wanted in "pinned-image", "hermetic":
@@ -180,11 +180,11 @@ def test_a_receipt_alone_meets_only_what_it_shows(solo):
 @pytest.mark.parametrize(
     "grant, holds",
     [
-        ("host", ["success", "all-success", "complete"]),
-        ("gateway", ["success", "all-success", "complete"]),
-        ("url", ["success", "all-success", "complete"]),
-        ("mount", ["success", "all-success", "no-network", "pinned-image", "complete"]),
-        ("secret", ["success", "all-success", "no-network", "pinned-image", "complete"]),
+        ("host", ["success", "all-success", "fresh", "complete"]),
+        ("gateway", ["success", "all-success", "fresh", "complete"]),
+        ("url", ["success", "all-success", "fresh", "complete"]),
+        ("mount", ["success", "all-success", "no-network", "pinned-image", "fresh", "complete"]),
+        ("secret", ["success", "all-success", "no-network", "pinned-image", "fresh", "complete"]),
         ("teleport", []),
     ],
 )
