@@ -266,6 +266,15 @@ class Entry:
     def is_code(self, dependency):
         return self.version == 2 and dependency["annotations"].get("code") is True
 
+    def event(self) -> str | None:
+        """Return the entry's part in a session, or None if it came from no session."""
+        if self.kind not in KINDS or "session" not in self.external:
+            return None
+        event: str = self.external["session"]["event"]
+        known = self.kind == "run" and self.version == 2 and event in ("start", "command", "end")
+        need(known, f"{self.id} has a malformed session")
+        return event
+
     def rotation(self):
         return tuple(unbase64(self.external[k]) for k in ("retired", "successor"))
 
@@ -477,6 +486,48 @@ class Bundle:
         if link := entry.image_source():
             need("root" in lineage[link["id"]].byproducts, f"{entry.id}: its image has no source")
 
+    def check_session(self, entry: Entry, lineage: dict[str, Entry]) -> None:
+        """Step 6, for the section "Sessions"."""
+        event, bad = entry.event(), f"{entry.id}: its session fields are malformed"
+        grants = entry.external["grants"]
+        ports = [grant["port"] for grant in grants if grant["kind"] == "publish"]
+        need(sum(grant["kind"] == "session" for grant in grants) == (event is not None), bad)
+        need(all(event and type(port) is int and 1 <= port <= 65535 for port in ports), bad)
+        execution = entry.internal.get("execution", {})
+        for field, events in ("pause", ("command", "end")), ("ended", ("end",)):
+            if field in execution:
+                need(event in events and type(execution[field]) is str and execution[field], bad)
+            else:
+                need(event not in events or not entry.internal["advanced"], bad)
+        if entry.kind == "run":
+            has_command = bool(self.array(entry.external["argv"]))
+            need(has_command == (event in (None, "command")), f"{entry.id} has the wrong argv")
+        if event is None:
+            return
+
+        session = entry.external["session"]
+        need(re.fullmatch(ID, session["id"]), bad)
+        need((session["id"] == entry.id) == (event == "start"), bad)
+        if event == "command":
+            need(type(session["terminal"]) is bool, bad)
+        else:
+            times = session["idleMs"], session["lifetimeMs"]
+            need(all(type(ms) is int and ms > 0 for ms in times), bad)
+        if event == "start":
+            before = [entry.start, *(entry.tree(entry.deps, f"parent-{tree}") for tree in TREES)]
+            after = [entry.state, *(entry.tree(entry.byproducts, tree) for tree in TREES)]
+            need(before == after, f"{entry.id} is a session's start that changes the state")
+        elif entry.internal["advanced"]:
+            earlier = entry.parent and lineage[entry.parent["id"]]
+            while earlier and earlier.kind == "put":
+                earlier = earlier.parent and lineage[earlier.parent["id"]]
+            need(
+                earlier
+                and earlier.event() in ("start", "command")
+                and earlier.external["session"]["id"] == session["id"],
+                f"{entry.id} does not follow the start of its session",
+            )
+
     def check_inputs(self, entry, lineage):
         """Step 7."""
         inputs, inbox = (
@@ -687,6 +738,8 @@ def verify(bundle_path, pem_texts, old_checkpoint=None):
         bundle.check_tree(lineage[head["id"]].state, whole=True)
         for entry in lineage.values():
             bundle.check_start(entry, lineage)
+            if entry.kind in KINDS:
+                bundle.check_session(entry, lineage)
             bundle.check_content(entry)
             if entry.kind == "run":
                 bundle.check_inputs(entry, lineage)
