@@ -17,6 +17,7 @@ enum {
 /* The proxy also masks parts of up to two names for each connection. */
 _Static_assert(MAX_SECRETS + EGRESS_RULES_MAX_GATEWAYS + 2 <= MASK_MAX_VALUES,
                "all must be masked");
+_Static_assert(2 * MAX_SECRETS <= MASK_MAX_VALUES, "a terminal shows a secret in two forms");
 
 struct grant_context {
     struct grants *grants;

@@ -56,15 +56,31 @@ static int build_environment(const struct holder *holder, const json_t *message,
     return run_environment_add_secrets(&admitted->grants, &plain, whole, err);
 }
 
+/* A terminal turns each line feed into two characters, so a secret of several lines is also masked
+ * in that form. */
+static int list_masked(const struct buffer *secrets, bool has_terminal, struct buffer *masked,
+                       struct error *err)
+{
+    buffer_append(masked, secrets->data, secrets->size);
+    for (const char *secret = NULL; has_terminal && (secret = buffer_next_item(secrets, secret));) {
+        if (!strchr(secret, '\n'))
+            continue;
+        for (const char *at = secret; *at; at++)
+            buffer_printf(masked, "%s%c", *at == '\n' ? "\r" : "", *at);
+        buffer_append_item(masked, "");
+    }
+    return buffer_check(masked, err);
+}
+
 /* Returns what session_container_exec does. */
 static int run_command(struct holder *holder, int connection, const json_t *message, const int *fds,
                        struct exec_outcome *outcome, struct error *err)
 {
-    const struct buffer *secrets = &holder->run.admitted.grants.egress_rules.secrets;
+    OWNED_BUFFER masked = {0};
     struct caller_pipe pipes[] = {{fds[FD_STDOUT], holder->abort_fd},
                                   {fds[FD_STDERR], holder->abort_fd}};
-    OWNED_MASKER out = {.values = secrets, .to = {write_to_caller, &pipes[0]}};
-    OWNED_MASKER errors = {.values = secrets, .to = {write_to_caller, &pipes[1]}};
+    OWNED_MASKER out = {.values = &masked, .to = {write_to_caller, &pipes[0]}};
+    OWNED_MASKER errors = {.values = &masked, .to = {write_to_caller, &pipes[1]}};
     OWNED_BUFFER argv = {0};
     OWNED_BUFFER environment = {0};
     OWNED_BUFFER asked_cwd = {0};
@@ -75,6 +91,7 @@ static int run_command(struct holder *holder, int connection, const json_t *mess
         fcntl(fds[FD_STDERR], F_SETFL, O_NONBLOCK) < 0)
         return error_errno(err, errno, "cannot connect the command");
     if (session_message_read_bytes(message, "argv", &argv, err) < 0 ||
+        list_masked(&holder->run.admitted.grants.egress_rules.secrets, size[0], &masked, err) < 0 ||
         build_environment(holder, message, &environment, err) < 0 ||
         (size[0] && run_parse_terminal(size, &terminal, err) < 0) ||
         (value_to_bytes(json_object_get(message, "cwd"), &asked_cwd) &&
