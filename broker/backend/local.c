@@ -152,7 +152,7 @@ int backend_open_local(struct broker *broker, const char *path, bool may_create,
     if (!may_create && !existed)
         return error_set(err, ERROR_NOT_FOUND,
                          "there is no store.db in %s; give --store the folder that has it, or make "
-                         "a new store with 'outseal run' or 'outseal put'",
+                         "a new store with 'outseal run', 'outseal put' or 'outseal session start'",
                          path);
     if (open_store(broker, path, existed, given, err) < 0)
         return -1;
