@@ -1,0 +1,88 @@
+"""Starts a session on the command line for a test, and makes sure that it ends with the test."""
+
+import contextlib
+import hashlib
+import json
+import os
+import select
+import signal
+import socket
+import urllib.request
+from pathlib import Path
+
+from harness import DEADLINE, wait_for
+
+
+class LiveSession:
+    def __init__(self, box, *flags, channel="c"):
+        self.box = box
+        self.channel = channel
+        self.description = box.json("session", "start", channel, *flags)
+        self.id = self.description["id"]
+        record = box.store / "sessions" / hashlib.sha256(channel.encode()).hexdigest()
+        self.pid = json.loads(Path(record).read_text())["pid"]
+        self.pidfd = os.pidfd_open(self.pid)
+
+    def run(self, argv, *flags, code=0, **options):
+        """Runs `argv` in the session, and returns the run's JSON object."""
+        result = self.box.call(
+            "exec", self.channel, "--json", *flags, "--", *argv, code=code, **options
+        )
+        return json.loads(result.stdout)
+
+    def sh(self, script, *flags, **options):
+        return self.run(["sh", "-ec", script], *flags, **options)
+
+    def py(self, source, *flags, **options):
+        return self.run(["python3", "-c", source], *flags, **options)
+
+    def start_sh(self, script, *flags, **options):
+        """Starts a script, and returns its `exec` process once the script has printed a line."""
+        process = self.box.start("exec", self.channel, *flags, "--", "sh", "-c", script, **options)
+        assert process.stdout.readline(), process.stderr.read()
+        return process
+
+    def stop(self):
+        return self.box.json("session", "stop", self.channel)
+
+    def address(self, port):
+        [address] = [it["address"] for it in self.description["ports"] if it["port"] == port]
+        host, number = address.split(":")
+        return host, int(number)
+
+    def connect(self, port):
+        return socket.create_connection(self.address(port), timeout=DEADLINE)
+
+    def get(self, port, path="/"):
+        """Returns the body of a page of the session's server, or None if there is no answer."""
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        url = "http://{}:{}{}".format(*self.address(port), path)
+        with contextlib.suppress(OSError), opener.open(url, timeout=DEADLINE) as answer:
+            return answer.read().decode()
+        return None
+
+    def has_ended(self):
+        return bool(select.select([self.pidfd], [], [], 0)[0])
+
+    def signal(self, number):
+        with contextlib.suppress(ProcessLookupError):
+            signal.pidfd_send_signal(self.pidfd, number)
+
+    def close(self):
+        self.signal(signal.SIGTERM)
+        try:
+            wait_for(self.has_ended)
+        finally:
+            self.signal(signal.SIGKILL)
+            os.close(self.pidfd)
+
+
+@contextlib.contextmanager
+def sessions_of(box):
+    """Yields a function that starts a session in the box, with these flags of `session start`."""
+    with contextlib.ExitStack() as cleanup:
+
+        def start(*flags, **options):
+            return cleanup.enter_context(contextlib.closing(LiveSession(box, *flags, **options)))
+
+        yield start
