@@ -1395,6 +1395,10 @@ components:
           description: The id of the session that the entry came from, if it came from one
           anyOf: [{$ref: '#/components/schemas/Id'}, {type: 'null'}]
         session_event: {type: [string, 'null'], examples: [start, command, end]}
+        session_ended:
+          description: Why a session ended, in the entry of its end
+          type: [string, 'null']
+          examples: [stop, idle, lifetime, cancel, limit]
         pause:
           description: How a session's container was paused while its files were sealed
           type: [string, 'null']

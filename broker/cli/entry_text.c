@@ -56,12 +56,12 @@ int entry_text_print_summary(const struct broker *broker, const struct entry *en
         buffer_printf(&line, " after %s", units_time(entry->outcome.wall_ms).text);
     else if (entry->kind != ENTRY_RUN && entry->kind != ENTRY_PUT)
         buffer_printf(&line, " with the state of %s", entry->parent.id);
+    if (event == SESSION_EVENT_COMMAND)
+        buffer_printf(&line, " in a session");
     add_hint(&line, entry, "timeout", LIMIT_TIMEOUT);
     add_hint(&line, entry, "memory_limit", LIMIT_MEMORY);
     if (entry->outcome.error[0])
         buffer_printf(&line, " (%s)", entry->outcome.error);
-    if (event == SESSION_EVENT_COMMAND)
-        buffer_printf(&line, " in a session");
 
     for (enum change_kind kind = 0; kind < CHANGE_KINDS; kind++)
         if (counts[kind] > 0)
