@@ -217,9 +217,10 @@ static void serve_waiters(struct resource_state *state)
     for (;;) {
         struct waiter *next = NULL;
         struct waiter *each;
-        TAILQ_FOREACH(each, &state->waiters, link)
-        if (is_within_share(&each->wanted) && (!next || goes_before(&each->wanted, &next->wanted)))
-            next = each;
+        TAILQ_FOREACH (each, &state->waiters, link)
+            if (is_within_share(&each->wanted) &&
+                (!next || goes_before(&each->wanted, &next->wanted)))
+                next = each;
         if (!next)
             return;
         grant(&next->wanted);
