@@ -136,6 +136,8 @@ static int keep_alive(struct run *run, struct container *container, struct error
 
     int result = session_container_watch(container, holder->stop_fd, &run->outcome, err);
     conclude(holder);
+    if (holder->settings->on_ending)
+        holder->settings->on_ending(holder->settings->context, holder->end.self.id);
     holder->has_failed = result < 0;
     if (result < 0)
         holder->failure = *err;

@@ -22,6 +22,9 @@ struct holder_settings {
     bool owns_process;
     /* This is called once the start is in the log, with the object that describes the session. */
     void (*on_ready)(void *context, json_t *description);
+    /* If this is set, it is called once the container has ended, before any command learns of that.
+     * `end_id` is the id that the session's last entry will have. */
+    void (*on_ending)(void *context, const char *end_id);
     void *context;
 };
 

@@ -2,6 +2,7 @@
 
 #include <poll.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <sys/eventfd.h>
 
 #include "base/threads.h"
@@ -19,6 +20,8 @@ struct holder_thread {
     int answered_fd; /* turns readable once the session is ready, or has failed to start */
     json_t *_Atomic description;
     struct error failure;
+    struct entry_link end; /* Only the id is set, once `is_ending` is. */
+    atomic_bool is_ending;
     atomic_bool has_ended;
 };
 
@@ -29,12 +32,20 @@ static void on_ready(void *context, json_t *description)
     eventfd_write(thread->answered_fd, 1);
 }
 
+static void on_ending(void *context, const char *end_id)
+{
+    struct holder_thread *thread = context;
+    snprintf(thread->end.id, sizeof thread->end.id, "%s", end_id);
+    thread->is_ending = true;
+}
+
 static void *hold(void *context)
 {
     struct holder_thread *thread = context;
     struct holder_settings settings = {.request = &thread->request,
                                        .binds_ports = thread->binds_ports,
                                        .on_ready = on_ready,
+                                       .on_ending = on_ending,
                                        .context = thread};
     /* A failure may leave an intent, and no other process may ever come to record it. */
     if (holder_run(&thread->broker, &settings, &thread->failure) < 0)
@@ -90,6 +101,11 @@ int holder_thread_start(const struct broker *broker, const struct run_request *r
 void holder_thread_cancel(struct holder_thread *thread)
 {
     eventfd_write(thread->request.cancel_fd, 1);
+}
+
+const char *holder_thread_end_id(const struct holder_thread *thread)
+{
+    return thread->is_ending ? thread->end.id : NULL;
 }
 
 bool holder_thread_has_ended(const struct holder_thread *thread)

@@ -14,6 +14,9 @@ int holder_thread_start(const struct broker *broker, const struct run_request *r
                         struct error *err);
 /* Asks the session to end, and does not wait. */
 void holder_thread_cancel(struct holder_thread *thread);
+/* Returns NULL while the session's container is alive. After that, returns the id of the session's
+ * last entry, which is in the log once the thread has ended. */
+const char *holder_thread_end_id(const struct holder_thread *thread);
 bool holder_thread_has_ended(const struct holder_thread *thread);
 /* Ends the session if it is still live, waits until its end is in the log, and frees the thread.
  * `thread` may point to NULL. */
