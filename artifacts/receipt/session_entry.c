@@ -47,6 +47,11 @@ const char *session_entry_id(const struct entry *entry)
     return text_if_in_session(entry, session_of(entry), "id");
 }
 
+bool session_entry_is_background(const struct entry *entry)
+{
+    return json_is_true(json_object_get(session_of(entry), "background"));
+}
+
 const char *session_entry_pause(const struct entry *entry)
 {
     return text_if_in_session(entry, entry->execution, "pause");

@@ -21,6 +21,8 @@ bool session_event_is_start_or_end(enum session_event event);
 
 /* Returns the session's id, which is the id of its start. */
 const char *session_entry_id(const struct entry *entry);
+/* Returns whether the entry is a command that was started to run in the background. */
+bool session_entry_is_background(const struct entry *entry);
 /* Returns how the container was paused while the entry's files were stored. */
 const char *session_entry_pause(const struct entry *entry);
 /* Returns why the session ended, if the entry is its end and the reason is known. */

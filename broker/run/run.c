@@ -209,8 +209,9 @@ static int admit(struct run *run, struct error *err)
     if (admission_check(run->broker, run->request, &run->admitted, err) < 0)
         return -1;
     if (run->request->session)
-        run->session = json_pack("{ss ss sb}", "id", run->request->session, "event", "command",
-                                 "terminal", run->request->terminal != NULL);
+        run->session = json_pack("{ss ss sb so*}", "id", run->request->session, "event", "command",
+                                 "terminal", run->request->terminal != NULL, "background",
+                                 run->request->background ? json_true() : NULL);
     return run->request->session && !run->session ? error_memory(err)
                                                   : kept_check_room(run->broker, err);
 }
