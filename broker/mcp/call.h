@@ -3,6 +3,7 @@
 #pragma once
 
 #include "broker/mcp/json_rpc.h"
+#include "broker/mcp/session_table.h"
 #include "broker/service/service.h"
 
 /* The first version of the protocol in which a client does not begin with `initialize`. */
@@ -11,6 +12,8 @@
 struct mcp_call {
     const struct broker *broker; /* its caller is the model */
     const struct run_request *terms;
+    struct session_table *sessions; /* or NULL without --session */
+    struct store_pool *stores;      /* for work that outlasts the call */
     const json_t *params;
     const char *version; /* of the protocol */
     int cancel_fd;

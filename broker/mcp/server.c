@@ -18,9 +18,10 @@ enum {
 
 struct mcp_server {
     struct service service;
-    struct caller caller; /* for the request that is being read */
-    const char *folder;   /* the working folder's real path, or NULL if a channel was chosen */
-    const char *agreed;   /* the version of the last `initialize` */
+    struct session_table *sessions; /* or NULL without --session */
+    struct caller caller;           /* for the request that is being read */
+    const char *folder; /* the working folder's real path, or NULL if a channel was chosen */
+    const char *agreed; /* the version of the last `initialize` */
     pthread_mutex_t mutex;
     LIST_HEAD(, pending_call) pending;
     size_t pending_count;
@@ -186,6 +187,8 @@ static void take_message(void *context, json_t *given)
     const json_t *id = json_object_get(message, "id");
     const json_t *method = json_object_get(message, "method");
     struct mcp_call call = {.terms = server->service.terms,
+                            .sessions = server->sessions,
+                            .stores = server->service.handles,
                             .params = json_object_get(message, "params"),
                             .cancel_fd = -1};
     bool has_id = json_is_string(id) || json_is_number(id);
@@ -206,7 +209,7 @@ static void take_message(void *context, json_t *given)
 }
 
 int mcp_serve(const struct broker *broker, const char *channel, const struct run_request *terms,
-              struct error *err)
+              bool has_sessions, struct error *err)
 {
     OWNED_MEMORY char *folder = channel ? NULL : realpath(".", NULL);
     if (!channel && !folder)
@@ -222,11 +225,16 @@ int mcp_serve(const struct broker *broker, const char *channel, const struct run
     else
         default_channel_name("", folder, server.caller.token.prefix);
     int result = service_start(&server.service, broker, terms, WORKERS, err);
+    if (result == 0 && has_sessions)
+        result = session_table_new(broker, terms, &server.sessions, err);
     if (result == 0) {
         broker_ready(broker);
         json_rpc_listen(server.service.signals, take_message, &server);
     }
     cancel(&server, NULL);
+    /* The calls use the sessions, and the sessions' commands use the service's stores. */
+    run_scheduler_stop(TAKE(server.service.pool));
+    session_table_free(server.sessions);
     service_stop(&server.service);
     return result;
 }

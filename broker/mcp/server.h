@@ -7,7 +7,8 @@
 
 #include "broker/run/run.h"
 
-/* If `channel` is NULL, default_channel.h names it. service.h describes `terms`. Returns at the end
- * of stdin or after a signal, once no run is left. */
+/* If `channel` is NULL, default_channel.h names it. service.h describes `terms`. With
+ * `has_sessions`, code runs in containers that stay alive between calls; see session_table.h.
+ * Returns at the end of stdin or after a signal, once no run and no session is left. */
 int mcp_serve(const struct broker *broker, const char *channel, const struct run_request *terms,
-              struct error *err);
+              bool has_sessions, struct error *err);

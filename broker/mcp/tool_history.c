@@ -8,6 +8,7 @@
 #include "broker/channel/missing_content.h"
 #include "broker/channel/put_fork_reset.h"
 #include "broker/core/exit_status.h"
+#include "broker/mcp/model_steps.h"
 #include "broker/mcp/tools.h"
 #include "broker/verify/verify_json.h"
 #include "broker/view/describe.h"
@@ -15,6 +16,7 @@
 enum {
     DEFAULT_STEPS = 20,
     MAX_STEPS = 100,
+    MAX_EXAMINED = 1000, /* entries for one answer, of which a session's may not be listed */
     MAX_CHANNELS = 50,
     WHAT_BYTES = 120,
 };
@@ -22,6 +24,8 @@ enum {
 struct step_rows {
     const struct broker *broker;
     json_t *list;
+    uint64_t most;
+    bool has_sessions; /* The server runs with --session. */
 };
 
 /* Returns the digest of the code that run_code ran, or NULL. The history shows that code, because
@@ -39,10 +43,7 @@ static int describe_step(const struct broker *broker, const struct entry *entry,
                          struct error *err)
 {
     json_auto_t *details = NULL;
-    enum session_event event = session_entry_event(entry);
-    if (event == SESSION_EVENT_COMMAND)
-        buffer_printf(to, "(session) ");
-    if (session_event_is_start_or_end(event)) {
+    if (session_event_is_start_or_end(session_entry_event(entry))) {
         describe_session(entry, to);
     } else if (entry->kind == ENTRY_PUT) {
         if (entry_list(broker->store, entry, "names", &details, err) < 0)
@@ -64,21 +65,42 @@ static int describe_step(const struct broker *broker, const struct entry *entry,
     return 0;
 }
 
+/* Returns the text as a JSON string, after shortening it in place if it is long. */
+static json_t *summarize(struct buffer *text)
+{
+    if (text->size > WHAT_BYTES + strlen("...")) {
+        buffer_truncate(text, text_complete_size(text->data, WHAT_BYTES));
+        buffer_printf(text, "...");
+    }
+    return value_from_lossy(text->data, text->size);
+}
+
 static int add_step(void *context, const struct entry *entry, struct error *err)
 {
     struct step_rows *rows = context;
     OWNED_BUFFER what = {0};
-    if (describe_step(rows->broker, entry, &what, err) < 0)
+    bool is_step = !rows->has_sessions || model_steps_is_step(entry);
+    enum session_event event = session_entry_event(entry);
+    if (!is_step && event != SESSION_EVENT_COMMAND && status_is_success(&entry->outcome) &&
+        !model_steps_changed_files(entry))
+        return 0;
+    if (event == SESSION_EVENT_COMMAND && !rows->has_sessions)
+        buffer_printf(&what, "(session) ");
+    /* The usual description names the session by the id of its start, which is not listed. */
+    if (event == SESSION_EVENT_END && rows->has_sessions)
+        buffer_printf(&what, "the end of the session%s",
+                      model_steps_changed_files(entry) ? ", with what it had written" : "");
+    else if (describe_step(rows->broker, entry, &what, err) < 0)
         return -1;
-    if (what.size > WHAT_BYTES + strlen("...")) {
-        buffer_truncate(&what, text_complete_size(what.data, WHAT_BYTES));
-        buffer_printf(&what, "...");
-    }
-    value_push(&rows->list,
-               json_pack("{ss ss so ss}", "id", entry->self.id, "outcome",
-                         status_verdict(entry).text, "what", value_from_lossy(what.data, what.size),
-                         "finished", entry->finished.text));
-    return 0;
+    json_t *row =
+        json_pack("{ss ss so ss}", "id", entry->self.id, "outcome", status_verdict(entry).text,
+                  "what", summarize(&what), "finished", entry->finished.text);
+    if (rows->has_sessions && session_entry_is_background(entry))
+        value_set(&row, "background", json_true());
+    if (!is_step)
+        value_set(&row, "counts_as_step", json_false());
+    value_push(&rows->list, row);
+    return json_array_size(rows->list) == rows->most ? VISIT_STOP : 0;
 }
 
 static int add_channel(void *names, const struct entry *head, struct error *err)
@@ -88,17 +110,34 @@ static int add_channel(void *names, const struct entry *head, struct error *err)
     return json_array_size(names) == MAX_CHANNELS ? VISIT_STOP : 0;
 }
 
+/* A background command has no entry until it ends, so those that still run are listed apart. */
+static void add_running(struct tool_use *use)
+{
+    json_t *running = json_array();
+    for (size_t i = 0; i < use->session->command_count; i++) {
+        struct background_command *command = use->session->commands[i];
+        if (!background_command_has_ended(command))
+            value_push(&running, json_pack("{ss so}", "id", command->reserved_id.self.id, "what",
+                                           summarize(&command->line)));
+    }
+    value_set(&use->answer, "running", running);
+}
+
 int tool_history(struct tool_use *use, struct error *err)
 {
     uint64_t limit = tool_use_number(use, "limit") ?: DEFAULT_STEPS;
-    struct log_range span = {.most = limit < MAX_STEPS ? limit : MAX_STEPS,
-                             .before = tool_use_number(use, "before")};
-    struct step_rows rows = {.broker = use->broker, .list = json_array()};
+    struct log_range span = {.most = MAX_EXAMINED, .before = tool_use_number(use, "before")};
+    struct step_rows rows = {.broker = use->broker,
+                             .list = json_array(),
+                             .most = limit < MAX_STEPS ? limit : MAX_STEPS,
+                             .has_sessions = use->session};
     json_auto_t *channels = json_array();
     bool listed = channel_history(use->broker, use->channel, &span, add_step, &rows, err) == 0 ||
                   (err->kind == ERROR_NOT_FOUND && tool_use_is_on_new_channel(use));
     use->answer =
         json_pack("{ss so sO}", "channel", use->channel, "steps", rows.list, "channels", channels);
+    if (use->session)
+        add_running(use);
     if (span.before > 0)
         value_set(&use->answer, "next_before", json_integer((json_int_t)span.before));
     return !listed || channel_list(use->broker, "", add_channel, channels, err) < 0 ? -1 : 0;
@@ -122,8 +161,44 @@ int tool_fork(struct tool_use *use, struct error *err)
     return report_move(use, &entry);
 }
 
+/* The rollback has happened, so a failure here is only news. The next command tries again. */
+static void restart_session(struct tool_use *use)
+{
+    OWNED_POLICY policy = {0};
+    struct limits limits;
+    struct error err;
+    if (tools_load_policy(use->call, &policy, &limits, &err) < 0 ||
+        session_table_start(use->call->sessions, use->session, use->broker, &limits,
+                            use->call->cancel_fd, &err) < 0)
+        buffer_printf(&use->session->news, "The files were put back, but %s. ", err.message);
+}
+
+/* The step is found and checked first, because ending the session adds entries and cannot be
+ * undone. */
+static int roll_back_session(struct tool_use *use, struct error *err)
+{
+    OWNED_BUFFER ref = {0};
+    OWNED_ENTRY target = {0};
+    OWNED_ENTRY entry = {0};
+    bool had_session = use->session->holder;
+    buffer_printf(&ref, "%s%s", use->ref.data, value_text(use->arguments, "step")[0] ? "" : "~1");
+    if (buffer_check(&ref, err) < 0 ||
+        model_steps_resolve(use->broker, ref.data, &target, err) < 0 ||
+        missing_content_check_files(use->broker, &target, NULL, err) < 0 ||
+        (!had_session && channel_session_check_free(use->session, use->broker, err) < 0))
+        return -1;
+    channel_session_end(use->session, use->broker, "of the rollback");
+    if (edit_reset(use->broker, use->channel, target.self.id, &entry, err) < 0)
+        return -1;
+    if (had_session)
+        restart_session(use);
+    return report_move(use, &entry);
+}
+
 int tool_rollback(struct tool_use *use, struct error *err)
 {
+    if (use->session)
+        return roll_back_session(use, err);
     OWNED_ENTRY entry = {0};
     if (!value_text(use->arguments, "step")[0])
         buffer_printf(&use->ref, "~1");

@@ -5,6 +5,7 @@
 
 #include "artifacts/receipt/json_values.h"
 #include "artifacts/receipt/output_excerpt.h"
+#include "artifacts/receipt/session_entry.h"
 #include "artifacts/receipt/state_tree.h"
 #include "broker/core/exit_status.h"
 #include "broker/grants/environment.h"
@@ -15,13 +16,11 @@
 #include "broker/view/describe.h"
 
 enum {
-    STREAM_BYTES = 8 * 1024,
     MAX_CHANGES = 50,
     MAX_CHANGE_BYTES = 6 * 1024, /* for all the changes of one answer */
     MAX_LINKS = 10,
     MAX_PICTURES = 4,
     MAX_WITHHELD = 10,
-    MAX_ARGUMENT_BYTES = 100 * 1024, /* Linux takes no argument of over 128 KiB. */
 };
 
 struct listed_changes {
@@ -71,22 +70,13 @@ static int add_change(void *context, const struct change *change, struct error *
     return shown < 0 ? -1 : 0;
 }
 
-static int add_streams(struct tool_use *use, const struct entry *entry, struct error *err)
+void tool_run_add_stream(struct tool_use *use, size_t stream, struct buffer *text)
 {
-    for (size_t i = 0; i < COUNT_OF(entry->streams); i++) {
-        OWNED_BUFFER text = {0};
-        const struct entry_stream *stream = &entry->streams[i];
-        if (output_excerpt_read(use->broker->store, stream, STREAM_BYTES, &text, err) < 0)
-            return -1;
-        /* A control character would take six bytes in JSON, and would tell the model nothing. */
-        for (size_t at = 0; at < text.size; at++)
-            if (tools_is_control_byte(text.data[at]))
-                text.data[at] = '?';
-        value_set(&use->answer, entry_stream_name(i), value_from_lossy(text.data, text.size));
-        if (stream->kept.size > STREAM_BYTES)
-            tool_use_add_link(use, entry->self.id, entry_stream_name(i), "", stream->kept.size);
-    }
-    return 0;
+    /* A control character would take six bytes in JSON, and would tell the model nothing. */
+    for (size_t at = 0; at < text->size; at++)
+        if (tools_is_control_byte(text->data[at]))
+            text->data[at] = '?';
+    value_set(&use->answer, entry_stream_name(stream), value_from_lossy(text->data, text->size));
 }
 
 /* Lists the first files that were left out of the state because they hold a secret. */
@@ -113,14 +103,18 @@ static void add_note(struct tool_use *use, const struct entry *entry, const stru
 {
     OWNED_BUFFER note = {0};
     tool_use_note_new_channel(use, entry, &note);
-    if (strcmp(entry->outcome.status, "timeout") == 0)
+    bool ended_with_session = strcmp(session_entry_pause(entry), "ended") == 0;
+    if (strcmp(entry->outcome.status, "timeout") == 0 && !ended_with_session &&
+        !session_entry_is_background(entry))
         buffer_printf(&note, "It ran out of time; a run can have %s. ",
                       units_time(limits->of[LIMIT_TIMEOUT]).text);
     if (strcmp(entry->outcome.status, "memory_limit") == 0)
-        buffer_printf(&note, "It ran out of memory; a run has %s. ",
+        buffer_printf(&note, "It ran out of memory; %s has %s. ",
+                      use->session ? "the whole session" : "a run",
                       units_size(limits->of[LIMIT_MEMORY]).text);
     if (entry->outcome.error[0])
-        buffer_printf(&note, "%s%s. ", entry->outcome.error,
+        buffer_printf(&note, "%s%s%s. ", ended_with_session ? "It was cut short: " : "",
+                      entry->outcome.error,
                       entry->advanced ? "" : "; the channel does not have its files");
     if (json_object_get(use->answer, "withheld"))
         buffer_printf(&note,
@@ -140,14 +134,15 @@ static void add_note(struct tool_use *use, const struct entry *entry, const stru
     tool_use_add_note(use, &note);
 }
 
-static int report(struct tool_use *use, const struct entry *entry, const struct limits *limits,
-                  struct error *err)
+int tool_run_add_results(struct tool_use *use, const struct entry *entry,
+                         const struct limits *limits, struct error *err)
 {
-    use->failed = !status_is_success(&entry->outcome);
-    use->answer = json_pack("{ss ss ss si}", "id", entry->self.id, "channel", entry->channel,
-                            "status", entry->outcome.status, "exit_code", entry->outcome.exit_code);
+    for (size_t i = 0; i < COUNT_OF(entry->streams); i++)
+        if (entry->streams[i].kept.size > TOOL_STREAM_BYTES)
+            tool_use_add_link(use, entry->self.id, entry_stream_name(i), "",
+                              entry->streams[i].kept.size);
     struct listed_changes list = {.use = use, .entry = entry, .changes = json_array()};
-    int result = add_streams(use, entry, err) < 0 || add_withheld(use, entry, err) < 0
+    int result = add_withheld(use, entry, err) < 0
                      ? -1
                      : diff_states(use->broker->store, describe_base(use->broker, entry),
                                    &entry->state, add_change, &list, err);
@@ -157,6 +152,22 @@ static int report(struct tool_use *use, const struct entry *entry, const struct 
         value_set(&use->answer, "more_changes", json_integer((json_int_t)unlisted));
     add_note(use, entry, limits);
     return result;
+}
+
+static int report(struct tool_use *use, const struct entry *entry, const struct limits *limits,
+                  struct error *err)
+{
+    use->failed = !status_is_success(&entry->outcome);
+    use->answer = json_pack("{ss ss ss si}", "id", entry->self.id, "channel", entry->channel,
+                            "status", entry->outcome.status, "exit_code", entry->outcome.exit_code);
+    for (size_t i = 0; i < COUNT_OF(entry->streams); i++) {
+        OWNED_BUFFER text = {0};
+        if (output_excerpt_read(use->broker->store, &entry->streams[i], TOOL_STREAM_BYTES, &text,
+                                err) < 0)
+            return -1;
+        tool_run_add_stream(use, i, &text);
+    }
+    return tool_run_add_results(use, entry, limits, err);
 }
 
 /* Copies the tool's arguments that are fields of a run request into the request's JSON. */
@@ -174,20 +185,40 @@ static void add_fields(const struct tool_use *use, json_t **document)
     value_set(document, "channel", json_string(use->channel)); /* by its full name */
 }
 
-/* Takes ownership of `document`, which is the JSON of a run request that has its command. */
-static int run(struct tool_use *use, json_t *document, struct error *err)
+int tool_run_prepare(struct tool_use *use, json_t *document, struct parsed_request *parsed,
+                     struct error *err)
 {
     json_auto_t *whole = document;
     add_fields(use, &whole);
+    if (use->session)
+        value_set(&whole, "session", json_string("")); /* The session may not have started yet. */
     if (!whole)
         return error_memory(err);
 
     OWNED_POLICY policy = {0};
+    struct run_request *request = &parsed->request;
+    if (parsed_request_check_shape(whole, err) < 0 ||
+        parsed_request_read(parsed, whole, use->call->terms, err) < 0 ||
+        tools_load_policy(use->call, &policy, &request->operator_limits, err) < 0)
+        return -1;
+    if (!use->session)
+        return 0;
+    /* A session lets a command choose any timeout, but the model may only lower the operator's. */
+    struct limits asked = request->limits;
+    if (policy_resolve_limits(&policy, &request->operator_limits, &asked, err) < 0 ||
+        session_table_start(use->call->sessions, use->session, use->broker,
+                            &request->operator_limits, use->call->cancel_fd, err) < 0)
+        return -1;
+    request->session = use->session->started.id;
+    return 0;
+}
+
+/* Takes ownership of `document`, which is the JSON of a run request that has its command. */
+static int run(struct tool_use *use, json_t *document, struct error *err)
+{
     OWNED_PARSED_REQUEST parsed = {0};
     OWNED_ENTRY entry = {0};
-    if (parsed_request_check_shape(whole, err) < 0 ||
-        parsed_request_read(&parsed, whole, use->call->terms, err) < 0 ||
-        tools_load_policy(use->call, &policy, &parsed.request.operator_limits, err) < 0)
+    if (tool_run_prepare(use, document, &parsed, err) < 0)
         return -1;
     parsed.request.cancel_fd = use->call->cancel_fd;
     if (run_execute(use->broker, &parsed.request, &entry, err) < 0)
@@ -202,14 +233,18 @@ static json_t *run_from_file(const char *program, const char *file, const char *
                      "text", code);
 }
 
-int tool_run_command(struct tool_use *use, struct error *err)
+json_t *tool_run_shell_request(const char *command)
 {
-    const char *command = value_text(use->arguments, "command");
     json_t *request = strlen(command) > MAX_ARGUMENT_BYTES
                           ? run_from_file("sh", "main.sh", command)
                           : json_pack("{s[sss]}", "argv", "sh", "-c", command);
     value_set(&request, "prefer_bash", json_true());
-    return run(use, request, err);
+    return request;
+}
+
+int tool_run_command(struct tool_use *use, struct error *err)
+{
+    return run(use, tool_run_shell_request(value_text(use->arguments, "command")), err);
 }
 
 /* Python looks for modules beside the script, which is in the inbox. PYTHONPATH lets the script

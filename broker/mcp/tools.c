@@ -2,14 +2,14 @@
  * them. */
 #include "broker/mcp/tools.h"
 
-#include <stdio.h>
 #include <string.h>
 
 #include "artifacts/receipt/json_values.h"
 #include "broker/channel/channel.h"
 #include "broker/channel/ref.h"
 #include "broker/core/json_validate.h"
-#include "net/egress/rules.h"
+#include "broker/mcp/model_steps.h"
+#include "broker/mcp/tool_terms.h"
 
 enum {
     MAX_OWN_PARAMETERS = 4,
@@ -25,63 +25,114 @@ struct parameter {
 };
 
 /* clang-format off */
+#define SHELL_COMMAND \
+    {"command", "string", "A command line or a script, for bash if there is one, or else sh.", .required = true}
+#define COMMAND_ID {"id", "string", "The id that start_command gave.", .required = true}
 #define STEP(help) {"step", "string", .description = help " An id, or ~N for N steps back."}
 
 static const struct tool {
     const char *name;
     tool_handler *handle;
-    enum { READS, WRITES, RUNS } effect;
-    const char *description;
+    enum { READS, WRITES, RUNS, STARTS } effect;
+    const char *description; /* or NULL if the tool exists only with --session */
     struct parameter own_parameters[MAX_OWN_PARAMETERS];
+    const char *in_session; /* the description with --session, or NULL if it is the same */
 } tools[] = {
     {"run_code", tool_run_code, RUNS,
      "Run a program in a new container, and get its output and the files that it changed. Files in "
      "the working directory are kept for later calls; variables are not. Print what you want to "
      "see. To see a plot, save it in the working directory as a PNG file.",
      {{"code", "string", "The whole program.", .required = true},
-      {"language", "string", .description = "python (the default), bash, sh or javascript."}}},
+      {"language", "string", .description = "python (the default), bash, sh or javascript."}},
+     .in_session =
+     "Run a program in the session, a container that stays alive between calls, and get its output "
+     "and the files that changed. Files in the working directory are kept for later calls; "
+     "variables are not. Print what you want to see. To see a plot, save it in the working "
+     "directory as a PNG file."},
     {"run_command", tool_run_command, RUNS,
      "Run a shell command in a new container, and get its output and the files that it changed. "
      "Files in the working directory are kept for later calls; the current folder, exported "
      "variables and background processes are not.",
-     {{"command", "string", "A command line or a script, for bash if there is one, or else sh.", .required = true}}},
+     {SHELL_COMMAND},
+     .in_session =
+     "Run a shell command in the session, a container that stays alive between calls, and get its "
+     "output and the files that changed. Files in the working directory are kept for later calls; "
+     "the current folder and exported variables are not. A process that it leaves in the "
+     "background keeps running, but its output is lost, so use start_command for a server."},
+    {"start_command", tool_start_command, STARTS, NULL,
+     {SHELL_COMMAND,
+      {"wait", "number", .description = "Seconds to wait in case it exits: 1 unless given, and at "
+       "most 30."}},
+     .in_session =
+     "Start a shell command in the background of the session, such as a server, a watcher or a long "
+     "build, and get its id and its first output. Do not end it with '&'. It shares files, memory "
+     "and access with run_command, but has no timeout: it runs until it exits, stop_command stops "
+     "it or the session ends. read_file, list_files and fork see what it writes only after any "
+     "command has ended."},
+    {"read_output", tool_read_output, READS, NULL,
+     {COMMAND_ID,
+      {"wait", "number", .description = "Seconds to wait for new output or the command's end: 0 "
+       "unless given, and at most 30."}},
+     .in_session =
+     "Get what a background command has printed since the last read, and whether it still runs or "
+     "how it ended. Of more than 8 KiB on a stream you get the start and the end, and "
+     "dropped_bytes says how much is missing."},
+    {"stop_command", tool_stop_command, WRITES, NULL,
+     {COMMAND_ID},
+     .in_session =
+     "Kill a background command and the processes that it started, and get its last output and the "
+     "files that changed."},
     {"write_file", tool_write_file, WRITES,
      "Create or replace one file in the working directory, with any folders that lead to it.",
      {{"path", "string", "Relative to the working directory, like src/main.py.", .required = true},
       {"content", "string", "All of its text.", .required = true, .takes_nul = true},
       {"base64", "boolean", .description = "Whether content is base64, for a binary file."},
-      {"executable", "boolean", .description = "Whether it may be run as a program."}}},
+      {"executable", "boolean", .description = "Whether it may be run as a program."}},
+     .in_session =
+     "Create or replace one file in the working directory, with any folders that lead to it. "
+     "Running programs see the change at once."},
     {"read_file", tool_read_file, READS,
      "Read a file of the working directory. Text comes 16 KiB at a time, a picture as an image, and "
      "anything else as a link.",
      {{"path", "string", "Relative to the working directory.", .required = true},
       {"offset", "integer", .description = "The byte to start at: an earlier answer's next_offset."},
-      STEP("To read it as it was after an earlier step.")}},
+      STEP("To read it as it was after an earlier step.")},
+     .in_session = NULL},
     {"list_files", tool_list_files, READS,
      "List one folder of the working directory, with each file's size.",
      {{"path", "string", .description = "The folder. Leave it out for the top."},
       {"offset", "integer", .description = "The entry to start at: an earlier answer's next_offset."},
-      STEP("To list it as it was after an earlier step.")}},
+      STEP("To list it as it was after an earlier step.")},
+     .in_session = NULL},
     {"history", tool_history, READS,
      "List the steps so far, newest first, with their ids and outcomes, and the channels that there "
      "are.",
      {{"limit", "integer", .description = "How many steps: 20 unless given, and at most 100."},
-      {"before", "integer", .description = "For older steps: an earlier answer's next_before."}}},
+      {"before", "integer", .description = "For older steps: an earlier answer's next_before."}},
+     .in_session = NULL},
     {"fork", tool_fork, WRITES,
      "Copy the files to a new channel, to try something without touching the original. Then give "
      "the new name as channel to the other tools.",
      {{"new_channel", "string", "Its name, of letters, digits, '.', '_' and '-'.", .required = true},
-      STEP("To start from an earlier step.")}},
+      STEP("To start from an earlier step.")},
+     .in_session =
+     "Copy the files to a new channel, to try something without touching the original. Then give "
+     "the new name as channel to the other tools. Running processes are not copied."},
     {"rollback", tool_rollback, WRITES,
      "Put every file back as it was after an earlier step. Nothing is lost: a rollback is one more "
      "step, so a second one with no step undoes the first. To go further back, name a step.",
-     {STEP("Where to go back to, if not to before the last step.")}},
+     {STEP("Where to go back to, if not to before the last step.")},
+     .in_session =
+     "Put every file back as it was after an earlier step. This restarts the session, which ends "
+     "every process in it. No kept file is lost: a rollback is one more step, so a second one with "
+     "no step undoes the first. To go further back, name a step."},
     {"verify", tool_verify, READS,
      "Check the signatures and the content of the files as they are now, and of every step that led "
      "to them.",
      {{"require", "string", .description = "What else must hold, with commas between: success, "
        "all-success, no-network, pinned-image, fresh, hermetic, complete."},
-      STEP("To check an earlier step.")}},
+      STEP("To check an earlier step.")},
+     .in_session = NULL},
 };
 /* clang-format on */
 
@@ -95,49 +146,28 @@ int tools_load_policy(const struct mcp_call *call, struct policy *policy, struct
     return policy_resolve_limits(policy, &call->terms->limits, limits, err);
 }
 
-/* Describes what lasts, the limits and the grants, so that the model need not discover them by
- * failing. */
-static void describe_terms(const struct run_request *terms, const struct policy *policy,
-                           const struct limits *limits, struct buffer *to)
-{
-    const struct grant_request *grants = &terms->grants;
-    if (terms->home && terms->scratch && !policy_forbids_scratch(policy))
-        buffer_printf(to, " $HOME is kept too, with what pip, npm -g, go, cargo and the like "
-                          "install there, but /tmp is not.");
-    else
-        buffer_printf(to, " $HOME and /tmp are not kept.");
-    if (grants->writable_root)
-        buffer_printf(to, " It runs as root, and its changes to the system, such as packages from "
-                          "apt-get, are kept.");
-    else
-        buffer_printf(to, " The system's folders are read-only.");
-    buffer_printf(to, " A run gets %s and %s of memory.",
-                  units_time(limits->of[LIMIT_TIMEOUT]).text,
-                  units_size(limits->of[LIMIT_MEMORY]).text);
-    if (grants->hosts.size + grants->gateways.size == 0)
-        buffer_printf(to, " It has no network, so nothing can be downloaded.");
-    for (const char *item = NULL; (item = buffer_next_item(&grants->hosts, item));)
-        buffer_printf(to, " It can reach %s.", item);
-    for (const char *item = NULL; (item = buffer_next_item(&grants->gateways, item));) {
-        struct gateway gateway = {0};
-        snprintf(gateway.name, sizeof gateway.name, "%.*s", (int)strcspn(item, "="), item);
-        buffer_printf(to, " It can reach %s through the URL in $%s.",
-                      item + strlen(gateway.name) + 1, egress_rules_variable(&gateway).text);
-    }
-    for (const char *item = NULL; (item = buffer_next_item(&grants->mounts, item));)
-        buffer_printf(to, " It can read %s.", item);
-    for (const char *item = NULL; (item = buffer_next_item(&grants->secrets, item));)
-        buffer_printf(to, " It has the secret $%s.", item);
-}
-
 /* The list ends with a zeroed parameter. */
 struct parameters {
     struct parameter all[MAX_OWN_PARAMETERS + RUN_FIELD_COUNT];
 };
 
-/* A tool's own parameters are followed by fields of a run request. A tool that runs code takes each
- * field that has a `tool_help`, and every other tool takes only the channel. */
-static struct parameters list_parameters(const struct tool *tool)
+/* Returns NULL if this server does not offer the tool. */
+static const char *description_of(const struct tool *tool, const struct mcp_call *call)
+{
+    return call->sessions && tool->in_session ? tool->in_session : tool->description;
+}
+
+/* A session's grants are fixed when it starts, and a background command has no timeout. */
+static bool takes_field(const struct tool *tool, const struct mcp_call *call, const char *key)
+{
+    if (tool->effect == RUNS)
+        return !call->sessions || strcmp(key, "grants") != 0;
+    return strcmp(key, "channel") == 0 || (tool->effect == STARTS && strcmp(key, "cwd") == 0);
+}
+
+/* A tool's own parameters are followed by the fields of a run request that it takes, out of those
+ * that have a `tool_help`. */
+static struct parameters list_parameters(const struct tool *tool, const struct mcp_call *call)
 {
     static const char *const types[] = {
         [RUN_FIELD_TEXT] = "string",  [RUN_FIELD_SWITCH] = "boolean", [RUN_FIELD_LIST] = "array",
@@ -148,16 +178,17 @@ static struct parameters list_parameters(const struct tool *tool)
     for (size_t i = 0; i < MAX_OWN_PARAMETERS && tool->own_parameters[i].name; i++)
         *next++ = tool->own_parameters[i];
     RUN_FIELD_EACH_BY (field, tool_place) {
-        if (field->tool_help && (tool->effect == RUNS || strcmp(field->key, "channel") == 0))
+        if (field->tool_help && takes_field(tool, call, field->key))
             *next++ = (struct parameter){
                 .name = field->key, .type = types[field->type], .description = field->tool_help};
     }
     return list;
 }
 
-static json_t *describe_parameters(const struct tool *tool, const json_t *may_ask)
+static json_t *describe_parameters(const struct tool *tool, const struct mcp_call *call,
+                                   const json_t *may_ask)
 {
-    struct parameters parameters = list_parameters(tool);
+    struct parameters parameters = list_parameters(tool, call);
     json_t *properties = json_object();
     json_t *required = json_array();
     for (const struct parameter *each = parameters.all; each->name; each++) {
@@ -184,22 +215,27 @@ int tools_list(struct mcp_call *call, json_t **result, struct error *err)
     struct limits limits;
     if (tools_load_policy(call, &policy, &limits, err) < 0)
         return -1;
-    const json_t *may_ask = policy_own_grants(&policy);
-    bool reaches_out = json_object_size(may_ask) > 0 ||
+    const json_t *may_ask = call->sessions ? NULL : policy_own_grants(&policy);
+    bool reaches_out = json_object_size(may_ask) > 0 || call->terms->new_session.publish.size > 0 ||
                        call->terms->grants.hosts.size + call->terms->grants.gateways.size > 0;
     json_t *list = json_array();
     for (const struct tool *tool = tools; tool < tools + COUNT_OF(tools); tool++) {
         OWNED_BUFFER text = {0};
-        buffer_printf(&text, "%s", tool->description);
+        bool runs_code = tool->effect == RUNS || tool->effect == STARTS;
+        if (!description_of(tool, call))
+            continue;
+        buffer_printf(&text, "%s", description_of(tool, call));
         if (tool->effect == RUNS)
-            describe_terms(call->terms, &policy, &limits, &text);
+            tool_terms_describe(call, &policy, &limits, &text);
+        if (runs_code && call->sessions)
+            tool_terms_describe_session(&session_table_settings(call->sessions)->checked, &text);
         if (tool->effect == RUNS && json_object_size(may_ask) > 0)
             buffer_printf(&text, " More can be asked for with grants.");
         value_push(&list, json_pack("{ss so so s{sb sb sb}}", "name", tool->name, "description",
                                     value_from_lossy(text.data, text.size), "inputSchema",
-                                    describe_parameters(tool, may_ask), "annotations",
+                                    describe_parameters(tool, call, may_ask), "annotations",
                                     "readOnlyHint", tool->effect == READS, "destructiveHint", false,
-                                    "openWorldHint", tool->effect == RUNS && reaches_out));
+                                    "openWorldHint", runs_code && reaches_out));
     }
     *result = json_pack("{so}", "tools", list);
     return 0;
@@ -223,11 +259,12 @@ static int check_argument(const struct parameter *parameter, const json_t *value
 }
 
 /* Models often give null for an argument that they mean to leave out, so a null is dropped. */
-static int check_arguments(const struct tool *tool, json_t *arguments, struct error *err)
+static int check_arguments(const struct tool *tool, const struct mcp_call *call, json_t *arguments,
+                           struct error *err)
 {
     if (!json_is_object(arguments))
         return error_set(err, ERROR_INVALID, "arguments must be an object");
-    struct parameters parameters = list_parameters(tool);
+    struct parameters parameters = list_parameters(tool, call);
     const char *key;
     json_t *value;
     void *next;
@@ -282,7 +319,7 @@ void tool_use_note_new_channel(const struct tool_use *use, const struct entry *e
 {
     if (!entry_link_is_set(&entry->previous) &&
         strcmp(use->channel, caller_prefix(use->broker)) != 0)
-        buffer_printf(note, "This channel is new, and began with no files; fork copies them. ");
+        buffer_printf(note, NEW_CHANNEL_NOTE);
 }
 
 void tool_use_add_note(struct tool_use *use, const struct buffer *note)
@@ -311,15 +348,45 @@ bool tool_use_is_on_new_channel(const struct tool_use *use)
 
 static void tool_use_free(struct tool_use *use)
 {
+    if (use->session)
+        session_table_give_back(use->call->sessions, use->session);
     buffer_free(&use->ref);
     json_decref(use->answer);
     json_decref(use->extras);
 }
 
+/* Replaces a step that is written with ~N by its id. */
+static int count_steps_back(struct tool_use *use, struct error *err)
+{
+    OWNED_ENTRY entry = {0};
+    if (!strchr(use->ref.data, '~'))
+        return 0;
+    if (model_steps_resolve(use->broker, use->ref.data, &entry, err) < 0)
+        return -1;
+    buffer_truncate(&use->ref, 0);
+    buffer_printf(&use->ref, "%s", entry.self.id);
+    return buffer_check(&use->ref, err);
+}
+
+/* A session can end at any moment. If that kept the tool from doing anything, it is tried again. */
+static int apply_in_session(const struct tool *tool, struct tool_use *use, struct error *err)
+{
+    use->session = session_table_borrow(use->call->sessions, use->broker, use->channel, err);
+    if (!use->session || count_steps_back(use, err) < 0)
+        return -1;
+    if (tool->handle(use, err) == 0)
+        return 0;
+    if (tool->effect == READS || use->answer || !channel_session_is_lost(use->session) ||
+        (err->kind != ERROR_NOT_FOUND && err->kind != ERROR_CONFLICT))
+        return -1;
+    channel_session_end(use->session, use->broker, NULL);
+    return tool->handle(use, err);
+}
+
 static int apply(const struct tool *tool, struct tool_use *use, json_t *arguments,
                  struct error *err)
 {
-    if (check_arguments(tool, arguments, err) < 0 ||
+    if (check_arguments(tool, use->call, arguments, err) < 0 ||
         tools_name_channel(use->broker->caller, value_text(arguments, "channel"), use->channel,
                            err) < 0)
         return -1;
@@ -327,7 +394,19 @@ static int apply(const struct tool *tool, struct tool_use *use, json_t *argument
     buffer_printf(&use->ref, "%s%s", !step[0] || step[0] == '~' ? use->channel : "", step);
     if (buffer_check(&use->ref, err) < 0 || ref_check(use->ref.data, err) < 0)
         return -1;
-    return tool->handle(use, err);
+    return use->call->sessions ? apply_in_session(tool, use, err) : tool->handle(use, err);
+}
+
+/* Takes what the model has yet to be told about the channel's session. A cancelled call gets no
+ * answer, so it leaves the news for the next call. */
+static struct buffer take_news(struct tool_use *use)
+{
+    struct buffer news = {0};
+    if (use->session && !io_is_ready(use->call->cancel_fd)) {
+        news = use->session->news;
+        use->session->news = (struct buffer){0};
+    }
+    return news;
 }
 
 /* Returns the size of an error message without any advice to run a command, which a model cannot
@@ -345,7 +424,8 @@ int tools_call(struct mcp_call *call, json_t **result, struct error *err)
 {
     const char *name = value_text(call->params, "name");
     const struct tool *tool = tools;
-    while (tool < tools + COUNT_OF(tools) && strcmp(tool->name, name) != 0)
+    while (tool < tools + COUNT_OF(tools) &&
+           (strcmp(tool->name, name) != 0 || !description_of(tool, call)))
         tool++;
     if (tool == tools + COUNT_OF(tools))
         return error_set(err, ERROR_INVALID, "there is no tool '%s'; tools/list has them", name);
@@ -357,11 +437,19 @@ int tools_call(struct mcp_call *call, json_t **result, struct error *err)
     struct tool_use use = {
         .call = call, .broker = call->broker, .arguments = arguments, .extras = json_array()};
     OWNED_BUFFER text = {0};
-    if (apply(tool, &use, arguments, err) < 0) {
+    int outcome = apply(tool, &use, arguments, err);
+    OWNED_BUFFER news = take_news(&use);
+    if (outcome < 0) {
+        buffer_append(&text, err->message, size_without_commands(err->message));
+        if (news.size > 0)
+            buffer_printf(&text, "\n%.*s", (int)news.size - 1, news.data);
         *result = json_pack("{s[{ss so}] sb}", "content", "type", "text", "text",
-                            value_from_lossy(err->message, size_without_commands(err->message)),
-                            "isError", true);
+                            value_from_lossy(text.data, text.size), "isError", true);
         return 0;
+    }
+    if (news.size > 0) {
+        buffer_printf(&news, "%s", value_text(use.answer, "note"));
+        tool_use_add_note(&use, &news);
     }
     if (value_dump(use.answer, JSON_COMPACT, &text, err) < 0 ||
         json_array_insert_new(use.extras, 0,

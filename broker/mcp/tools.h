@@ -12,7 +12,8 @@ struct tool_use {
     const struct broker *broker;
     const json_t *arguments;
     char channel[CHANNEL_MAX + 1];
-    struct buffer ref; /* the step that was named, or else the channel */
+    struct buffer ref;               /* the step that was named, or else the channel */
+    struct channel_session *session; /* the channel's, or NULL without --session */
 
     json_t *answer; /* an object, which is sent both as it is and as text */
     json_t *extras; /* an array of content: pictures and links */
@@ -22,7 +23,8 @@ struct tool_use {
 typedef int tool_handler(struct tool_use *use, struct error *err);
 
 tool_handler tool_run_code, tool_run_command, tool_write_file, tool_read_file, tool_list_files,
-    tool_history, tool_fork, tool_rollback, tool_verify;
+    tool_history, tool_fork, tool_rollback, tool_verify, tool_start_command, tool_read_output,
+    tool_stop_command;
 
 /* Turns a channel name that the model gave into a full name. "main" is the caller's own channel.
  * Any other name is placed beneath that channel, unless it is there already. */
@@ -47,7 +49,21 @@ void tool_use_add_note(struct tool_use *use, const struct buffer *note);
 
 enum {
     PICTURE_MAX_BYTES = 1024 * 1024,
+    MAX_ARGUMENT_BYTES = 100 * 1024, /* Linux takes no argument of over 128 KiB. */
 };
+
+/* Returns the JSON of a request to run a shell command. */
+json_t *tool_run_shell_request(const char *command);
+/* Fills a zeroed request from the tool's arguments and `document`, which is the JSON of a run
+ * request that has its command. Takes ownership of `document`. With --session, the request is for
+ * the channel's session, which is started if need be. */
+int tool_run_prepare(struct tool_use *use, json_t *document, struct parsed_request *parsed,
+                     struct error *err);
+/* Adds text as the answer's stdout or stderr, and replaces its control characters. */
+void tool_run_add_stream(struct tool_use *use, size_t stream, struct buffer *text);
+/* Adds what a run that has ended left: its changed files, links to long logs, and a note. */
+int tool_run_add_results(struct tool_use *use, const struct entry *entry,
+                         const struct limits *limits, struct error *err);
 
 /* Adds a link to a resource. `what` is "stdout", "stderr", or "files/" followed by `path`. */
 void tool_use_add_link(struct tool_use *use, const char *id, const char *what, const char *path,

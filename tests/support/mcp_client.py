@@ -32,6 +32,23 @@ class Tools:
     def refused(self, name, says, **arguments):
         assert says in self.call(name, fails=True, **arguments)["content"][0]["text"]
 
+    def read_until(self, answer, words):
+        """Returns a background command's stdout from `answer` on, once it contains `words`."""
+        text = answer.get("stdout", "")
+        while words not in text:
+            answer = self.use("read_output", id=answer["id"], wait=DEADLINE)
+            assert answer["stdout"] or answer["stderr"], answer
+            text += answer["stdout"]
+        return text
+
+    def read_to_end(self, command_id):
+        """Returns the answers of read_output until the background command has ended."""
+        answers = []
+        while not answers or answers[-1]["status"] == "running":
+            assert len(answers) < 10, answers
+            answers.append(self.use("read_output", id=command_id, wait=DEADLINE))
+        return answers
+
 
 class McpClient(Tools):
     def __init__(self, box, *flags, version=MODERN, name=None, folder="."):
@@ -111,6 +128,27 @@ def do_a_job(client, box):
     assert box.json("show", client.channel)["caller"] == "mcp"
 
 
+def use_a_background_command(client, box):
+    """Needs a server that was started with --session."""
+    assert len(client.ask("tools/list", {})["tools"]) == len(TOOLS.split()) + 3
+    client.use("write_file", path="in", content="first\n")
+    mark = unique_seconds()
+    started = client.use("start_command", command=f"touch out; sleep {mark} & tail -f in", wait=0)
+    assert started["status"] == "running" and "exit_code" not in started
+    assert client.read_until(started, "\n") == "first\n"
+    assert client.use("read_output", id=started["id"])["stdout"] == ""
+    client.use("run_command", command="echo second >>in")
+    assert client.read_until({"id": started["id"]}, "\n") == "second\n"
+
+    assert client.use("stop_command", id=started["id"])["status"] == "cancelled"
+    assert not processes_with(mark)
+    entry = box.json("show", started["id"])
+    assert (entry["stdout"], entry["caller"]) == ("first\nsecond\n", "mcp")
+    box.call("verify", started["id"])
+    assert "restarted" in client.use("rollback")["note"]
+    assert client.use("read_file", path="in")["text"] == "first\n"
+
+
 def cancel_a_run(client, box):
     mark = unique_seconds()
     client.start(f"echo partial >p; sleep {mark}")
@@ -127,5 +165,5 @@ def leave_in_the_middle(client, box):
     wait_for(lambda: len(processes_with(mark)) == 2)
     client.close()
     assert not processes_with(mark) and not box.workspaces()
-    (last,) = box.json("log", "-n1")
+    last = next(entry for entry in box.json("log", "-n2") if entry["argv"])  # not a session's end
     assert last["status"] == "cancelled" and not cgroups_of(last["id"])

@@ -129,16 +129,26 @@ static int mcp(struct broker *broker, const struct arguments *arguments, struct 
     struct run_request terms;
     if (run_flags_read(arguments, &terms, err) < 0)
         return -1;
-    return mcp_serve(broker, terms.channel, &terms, err);
+    bool has_sessions = arguments_has(arguments, "session");
+    RUN_FIELD_EACH (field)
+        if (!has_sessions && field->use == RUN_FIELD_FOR_SESSION_START &&
+            arguments_has(arguments, field->flag))
+            return error_set(err, ERROR_INVALID, "--%s is about a session; add --session",
+                             field->flag);
+    return mcp_serve(broker, terms.channel, &terms, has_sessions, err);
 }
 
 static const struct flag mcp_flags[] = {
     {"channel", "NAME", "The model sees only this channel, and those beneath it", .letter = 'c'},
+    {"session", .help = "Keep a container alive between calls, and offer background commands"},
+    RUN_SESSION_FIELDS(RUN_ROW_AS_FLAG),
     ENV_FLAG,
     GRANT_FLAGS,
     CONTAINER_FLAGS,
     {0},
 };
+
+_Static_assert(COUNT_OF(mcp_flags) <= MAX_FLAGS, "raise MAX_FLAGS");
 
 const struct command command_mcp = {
     .name = "mcp",

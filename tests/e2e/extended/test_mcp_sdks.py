@@ -6,7 +6,14 @@ import subprocess
 import pytest
 
 from harness import CLIENTS, REPO, need, processes_with
-from mcp_client import MODERN, Tools, cancel_a_run, do_a_job, leave_in_the_middle
+from mcp_client import (
+    MODERN,
+    Tools,
+    cancel_a_run,
+    do_a_job,
+    leave_in_the_middle,
+    use_a_background_command,
+)
 
 BRIDGES = REPO / "tests/support/clients"
 SDKS = {
@@ -18,9 +25,11 @@ SDKS = {
 
 
 class Bridge(Tools):
-    def __init__(self, box, argv):
+    def __init__(self, box, argv, *flags):
         box.setup, box.env["NODE_PATH"] = argv, str(CLIENTS / "node/node_modules")
-        self.process = box.start("mcp", "--store", box.store, stdin=subprocess.PIPE, stderr=None)
+        self.process = box.start(
+            "mcp", "--store", box.store, *flags, stdin=subprocess.PIPE, stderr=None
+        )
         box.setup = []
         self.version = json.loads(self.process.stdout.readline())
 
@@ -43,12 +52,25 @@ class Bridge(Tools):
         assert self.process.wait(30) == 0
 
 
-@pytest.mark.parametrize("sdk", SDKS)
-def test_a_job_a_cancellation_and_a_disconnection(solo, sdk):
+def connect(box, sdk, *flags):
     folder, version, argv = SDKS[sdk]
     need((CLIENTS / folder).exists(), f"the SDK {sdk}, which scripts/test --all installs")
-    client = Bridge(solo, argv)
+    client = Bridge(box, argv, *flags)
     assert client.version == version
+    return client
+
+
+@pytest.mark.parametrize("sdk", SDKS)
+def test_a_job_a_cancellation_and_a_disconnection(solo, sdk):
+    client = connect(solo, sdk)
     for part in (do_a_job, cancel_a_run, leave_in_the_middle):
+        part(client, solo)
+    assert not processes_with(str(solo.store))
+
+
+@pytest.mark.parametrize("sdk", SDKS)
+def test_a_session_with_a_background_command(solo, sdk):
+    client = connect(solo, sdk, "--session")
+    for part in (use_a_background_command, cancel_a_run, leave_in_the_middle):
         part(client, solo)
     assert not processes_with(str(solo.store))

@@ -1,0 +1,69 @@
+#include "broker/mcp/tool_terms.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "net/egress/rules.h"
+
+void tool_terms_describe(const struct mcp_call *call, const struct policy *policy,
+                         const struct limits *limits, struct buffer *to)
+{
+    const struct run_request *terms = call->terms;
+    const struct grant_request *grants = &terms->grants;
+    bool has_scratch = terms->scratch && !policy_forbids_scratch(policy);
+    if (call->sessions)
+        buffer_printf(to, !has_scratch ? " $HOME and /tmp are read-only."
+                          : terms->home
+                              ? " $HOME is kept too, with what pip, npm -g, go, cargo and the like "
+                                "install there. /tmp lasts only as long as the session."
+                              : " $HOME and /tmp last only as long as the session.");
+    else if (terms->home && has_scratch)
+        buffer_printf(to, " $HOME is kept too, with what pip, npm -g, go, cargo and the like "
+                          "install there, but /tmp is not.");
+    else
+        buffer_printf(to, " $HOME and /tmp are not kept.");
+    if (grants->writable_root)
+        buffer_printf(to, " It runs as root, and its changes to the system, such as packages from "
+                          "apt-get, are kept.");
+    else
+        buffer_printf(to, " The system's folders are read-only.");
+    buffer_printf(to,
+                  call->sessions ? " A call gets %s, and the whole session has %s of memory."
+                                 : " A run gets %s and %s of memory.",
+                  units_time(limits->of[LIMIT_TIMEOUT]).text,
+                  units_size(limits->of[LIMIT_MEMORY]).text);
+    if (grants->hosts.size + grants->gateways.size == 0)
+        buffer_printf(to, " It has no network, so nothing can be downloaded.");
+    for (const char *item = NULL; (item = buffer_next_item(&grants->hosts, item));)
+        buffer_printf(to, " It can reach %s.", item);
+    for (const char *item = NULL; (item = buffer_next_item(&grants->gateways, item));) {
+        struct gateway gateway = {0};
+        snprintf(gateway.name, sizeof gateway.name, "%.*s", (int)strcspn(item, "="), item);
+        buffer_printf(to, " It can reach %s through the URL in $%s.",
+                      item + strlen(gateway.name) + 1, egress_rules_variable(&gateway).text);
+    }
+    for (const char *item = NULL; (item = buffer_next_item(&grants->mounts, item));)
+        buffer_printf(to, " It can read %s.", item);
+    for (const char *item = NULL; (item = buffer_next_item(&grants->secrets, item));)
+        buffer_printf(to, " It has the secret $%s.", item);
+}
+
+void tool_terms_describe_session(const struct session_terms *terms, struct buffer *to)
+{
+    buffer_printf(
+        to,
+        " Each channel has its own session, which ends at a rollback, when it runs out of memory "
+        "or disk, after %s in which no command "
+        "runs, or after %s in all. The next command then starts a new one, and its note says so.",
+        units_time(terms->idle_ms).text, units_time(terms->lifetime_ms).text);
+    buffer_printf(to, " Commands reach each other's servers at 127.0.0.1.");
+    if (terms->port_count == 0) {
+        buffer_printf(to, " No port is published, so the operator cannot reach them.");
+        return;
+    }
+    buffer_printf(to, " The operator can reach only the published %s",
+                  terms->port_count == 1 ? "port" : "ports");
+    for (size_t i = 0; i < terms->port_count; i++)
+        buffer_printf(to, "%s %u", i > 0 ? "," : "", terms->ports[i].port);
+    buffer_printf(to, ", at the address that a note gives when the session starts.");
+}
