@@ -395,9 +395,14 @@ struct queued_run *pending_runs_find(struct pending_runs *pending_runs, const st
 static json_t *describe(const struct queued_run *queued_run, bool with_command)
 {
     const struct run_request *request = &queued_run->parsed.request;
-    return describe_pending(
+    json_t *out = describe_pending(
         queued_run->reserved_id.self.id, queued_run->phase == QUEUED_RUN_RUNNING, request->channel,
         caller_label(&queued_run->caller).text, with_command ? request->argv : NULL);
+    if (request->session) {
+        value_set(&out, "session", json_string(request->session));
+        value_set(&out, "session_event", json_string("command"));
+    }
+    return out;
 }
 
 json_t *pending_runs_describe(struct pending_runs *pending_runs, const struct broker *broker)
