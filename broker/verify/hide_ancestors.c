@@ -64,6 +64,7 @@ static int hide(struct hidden_steps *steps, struct lineage_step *step, struct er
     step->hidden = true;
     step->readable = step->failed = false;
     step->kind = ENTRY_UNKNOWN;
+    step->session_event = SESSION_EVENT_NONE;
     step->verdict = (struct verdict){.text = "out of scope"};
     return fresh < 0 ? -1 : buffer_check(&steps->digests, err);
 }

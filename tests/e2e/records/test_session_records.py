@@ -154,6 +154,23 @@ def test_a_server_shows_the_same(solo: Box, server: Server) -> None:
     solo.refused("verify", "c", "--require=fresh", *remote, code=1, says="came from a session")
 
 
+def test_a_running_command_names_its_session(solo: Box, server: Server) -> None:
+    solo.set_policy({"grants": {"sessions": True}, "tokens": {"*": {"grants": {"sessions": True}}}})
+    client = server.client("writer")
+    with session(solo) as start:
+        running = client.get(f"/v1/runs/{client.start('echo; sleep 60', session=start)}")
+        assert running["status"] == "running"
+        assert tuple(running[key] for key in FIELDS) == (start, "command", None, None)
+
+
+def test_a_report_keeps_a_session_out_of_scope_to_itself(solo: Box, server: Server) -> None:
+    with session(solo) as start:
+        solo.call("fork", "c", "team/c")
+    page = server.client("team", "--prefix=team/").read("/v1/runs/team%2Fc/report").decode()
+    assert "out of scope" in page and "\u2717 fresh" in page
+    assert start not in page and "<dt>Session" not in page
+
+
 def test_summaries_say_how_a_session_ended(solo: Box) -> None:
     with session(solo):
         assert b" in a session, 1 added" in solo.call("exec", "c", "--", "touch", "a").stderr
@@ -235,6 +252,35 @@ def test_an_end_that_withholds_a_secret_says_so(solo: Box) -> None:
     assert "the session itself ended with exit 0" in said
     says = f"{judge_export(solo, '--complete')['id']} ended with secret_withheld"
     solo.refused("verify", "c", "--require=success", code=1, says=says)
+
+
+def test_a_session_that_never_started_leaves_an_entry_that_verifies(
+    solo: Box, network: IsolatedNetwork
+) -> None:
+    site = network.local_site({})
+    solo.call("session", "start", "c", "-i", f"absent={site.url}/absent", code=2)
+    [end] = solo.json("log")
+    assert (end["session_event"], end["status"], end["advanced"]) == ("end", "failed", False)
+    assert "success" not in judge_export(solo, ref=end["id"])["holds"]
+
+
+def test_a_drill_in_a_session_verifies(solo: Box) -> None:
+    solo.call("drill", "--session")
+    entries = solo.json("log")
+    assert [entry["session_event"] for entry in entries] == ["end", "command", "start"]
+    for entry in entries:
+        assert "fresh" not in judge_export(solo, ref=entry["id"])["holds"]
+
+
+def test_an_end_that_is_sealed_late_verifies(solo: Box, small_disk: Callable[[str], None]) -> None:
+    with session(solo) as start:
+        execute(solo, "head -c 55M /dev/urandom >big", code=125)
+        failed = json.loads(solo.call("session", "stop", "c", "--json", code=1).stdout)
+    assert (failed["status"], failed["advanced"]) == ("failed", False)
+    small_disk("200M")
+    sealed = solo.json("seal", failed["id"])
+    assert tuple(sealed[key] for key in FIELDS) == (start, "end", "stop", "ended")
+    assert solo.names() == ["big"] and judge_export(solo)["id"] == sealed["id"]
 
 
 def parent_of(pid: int) -> int:
