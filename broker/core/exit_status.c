@@ -87,9 +87,10 @@ void status_note_secrets(struct entry *run, const struct skipped *skipped)
     if (skipped->secrets > 1)
         snprintf(others, sizeof others, " and %" PRIu64 " more hold a secret and were",
                  skipped->secrets - 1);
-    snprintf(error, sizeof error, "%.512s%s not kept; the %s itself ended with %s",
-             first_secret(skipped), others,
-             session_entry_event(run) == SESSION_EVENT_END ? "session" : "command",
+    snprintf(error, sizeof error, "%.512s%s %s %s", first_secret(skipped), others,
+             session_entry_event(run) == SESSION_EVENT_END
+                 ? "not kept; the session itself ended with"
+                 : "not kept; the command itself ended with",
              outcome_in_words(&run->outcome).text);
     set(&run->outcome, "secret_withheld", EXIT_REFUSED, error);
 }
