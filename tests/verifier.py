@@ -508,6 +508,8 @@ class Bundle:
         session = entry.external["session"]
         need(re.fullmatch(ID, session["id"]), bad)
         need((session["id"] == entry.id) == (event == "start"), bad)
+        if "background" in session:
+            need(event == "command" and session["background"] is True, bad)
         if event == "command":
             need(type(session["terminal"]) is bool, bad)
         else:

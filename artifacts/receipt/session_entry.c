@@ -103,7 +103,9 @@ static int check_word(const struct entry *entry, const char *key, bool applies, 
 
 static bool is_well_formed(const json_t *session, enum session_event event)
 {
-    if (!entry_id_is_valid(value_text(session, "id")))
+    const json_t *background = json_object_get(session, "background");
+    if (!entry_id_is_valid(value_text(session, "id")) ||
+        (background && (event != SESSION_EVENT_COMMAND || !json_is_true(background))))
         return false;
     if (event == SESSION_EVENT_COMMAND)
         return json_is_boolean(json_object_get(session, "terminal"));

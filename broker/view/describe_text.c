@@ -111,7 +111,8 @@ void describe_session(const struct entry *entry, struct buffer *to)
                       units_time(value_number(session, "lifetimeMs")).text);
         break;
     case SESSION_EVENT_COMMAND:
-        buffer_printf(to, "a command in %s%s", id,
+        buffer_printf(to, "a %scommand in %s%s",
+                      session_entry_is_background(entry) ? "background " : "", id,
                       json_is_true(json_object_get(session, "terminal")) ? ", on a terminal" : "");
         break;
     case SESSION_EVENT_END:

@@ -158,9 +158,13 @@ def test_a_running_command_names_its_session(solo: Box, server: Server) -> None:
     solo.set_policy({"grants": {"sessions": True}, "tokens": {"*": {"grants": {"sessions": True}}}})
     client = server.client("writer")
     with session(solo) as start:
-        running = client.get(f"/v1/runs/{client.start('echo; sleep 60', session=start)}")
+        id = client.start("echo; sleep 60", session=start, background=True)
+        running = client.get(f"/v1/runs/{id}")
         assert running["status"] == "running"
         assert tuple(running[key] for key in FIELDS) == (start, "command", None, None)
+    assert client.finish(id)["status"] == "cancelled"
+    assert fields_shown(solo, id)["session"] == f"a background command in {start}"
+    judge_export(solo)
 
 
 def test_a_report_keeps_a_session_out_of_scope_to_itself(solo: Box, server: Server) -> None:
@@ -390,6 +394,7 @@ LIES: dict[str, list[tuple[Callable[[Json], object], str]]] = {
         (grant({"kind": "publish", "port": 65536}), "no valid port"),
         (lambda it: terms(it).update(event="other"), "'session' is malformed"),
         (lambda it: terms(it).update(id="c"), "'session' is malformed"),
+        (lambda it: terms(it).update(background=False), "'session' is malformed"),
         (lambda it: terms(it).update(terminal=1), "'session' is malformed"),
         (lambda it: terms(it).update(id=OTHER_ID), "does not follow the start of its session"),
         (lambda it: execution(it).pop("pause"), "'pause' is missing"),
