@@ -23,6 +23,6 @@ struct relay_end {
 };
 
 /* Copies until both directions have ended, or until either of `stop_fds`, which may be -1, turns
- * readable. At most one side may be framed. */
+ * readable. */
 void socket_relay_run(const struct relay_end *a, const struct relay_end *b,
                       const int stop_fds[static 2]);

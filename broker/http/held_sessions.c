@@ -50,6 +50,7 @@ void tunnel_free(struct tunnel **held)
         return;
     struct account *account = tunnel->request.account;
     fd_close(&tunnel->relay);
+    fd_close(&tunnel->sent_all);
     if (tunnel->close)
         tunnel->close(tunnel->connection);
     live_session_free(&tunnel->session);
@@ -58,14 +59,19 @@ void tunnel_free(struct tunnel **held)
     free(tunnel);
 }
 
+static bool has_ended(const struct tunnel *tunnel)
+{
+    return tunnel->relay < 0 ||
+           (io_is_ready(tunnel->relay) && (tunnel->sent_all < 0 || io_is_ready(tunnel->sent_all)));
+}
+
 /* The caller holds the mutex. */
 static size_t sweep_tunnels(struct held_sessions *all, bool ends_all)
 {
     size_t count = 0;
     for (struct tunnel *next, *each = LIST_FIRST(&all->tunnels); each; each = next) {
         next = LIST_NEXT(each, link);
-        if (ends_all || each->relay < 0 || io_is_ready(each->relay) ||
-            account_is_revoked(each->request.account)) {
+        if (ends_all || has_ended(each) || account_is_revoked(each->request.account)) {
             LIST_REMOVE(each, link);
             tunnel_free(&each);
         } else {

@@ -29,6 +29,9 @@ struct tunnel {
     uint16_t port;
     struct claim request; /* The tunnel counts as an open request, and retains its account. */
     int relay;            /* is from session_connect, or is -1 */
+    /* Under TLS, the server may still have bytes to send when the relay has ended. This then turns
+     * readable once it has sent them. Otherwise it is -1. */
+    int sent_all;
     void (*close)(void *connection);
     void *connection;
 };

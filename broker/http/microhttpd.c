@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "broker/http/deadlines.h"
 #include "broker/http/exchange.h"
+#include "broker/http/tls_relay.h"
 
 enum {
     HEAD_BYTES = 64 * 1024, /* This covers a connection's headers and buffers together. */
@@ -134,8 +135,30 @@ static void close_upgraded(void *handle)
     mhd.upgrade_action(handle, MHD_UPGRADE_ACTION_CLOSE);
 }
 
-/* Under TLS, `socket` leads to the library, which encrypts. A client must wait for the reply before
- * it sends, so a tunnel that has early bytes gets no socket and is closed. */
+/* The library leaves the TLS session alone until on_upgrade returns, so the connection's thread
+ * stays here for as long as the tunnel is in use. `closed` turns readable at close_upgraded. */
+static void relay_over_tls(struct exchange *exchange, struct MHD_Connection *connection,
+                           struct tunnel *tunnel, int closed)
+{
+    struct server *server = exchange->server;
+    void *session =
+        mhd.get_connection_info(connection, MHD_CONNECTION_INFO_GNUTLS_SESSION)->tls_session;
+    int plain[2] = {-1, -1};
+    int sent[2] = {-1, -1};
+    bool is_ready = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, plain) == 0 &&
+                    pipe2(sent, O_CLOEXEC) == 0;
+    OWNED_FD ours = plain[0];
+    OWNED_FD is_sending = sent[1];
+    tunnel->sent_all = sent[0];
+    deadline_pause(exchange->deadline);
+    held_sessions_add_tunnel(&server->sessions, server->owner, tunnel, is_ready ? plain[1] : -1);
+    fd_close(&plain[1]);
+    if (is_ready)
+        tls_relay_run(session, exchange->socket, ours, closed);
+}
+
+/* A client must wait for the reply before it sends, so a tunnel that has early bytes gets no socket
+ * and is closed. */
 static void on_upgrade(void *unused, struct MHD_Connection *connection, void *context,
                        const char *early, size_t early_size, MHD_socket socket,
                        struct MHD_UpgradeResponseHandle *handle)
@@ -146,7 +169,11 @@ static void on_upgrade(void *unused, struct MHD_Connection *connection, void *co
     tunnel->close = close_upgraded;
     tunnel->connection = handle;
     request->upgraded = true;
-    held_sessions_add_tunnel(&server->sessions, server->owner, tunnel, early_size ? -1 : socket);
+    if (server->settings.certificate && early_size == 0)
+        relay_over_tls(&request->exchange, connection, tunnel, socket);
+    else
+        held_sessions_add_tunnel(&server->sessions, server->owner, tunnel,
+                                 early_size ? -1 : socket);
 }
 
 static enum MHD_Result answer(struct microhttpd_request *request, struct MHD_Connection *connection)
@@ -261,7 +288,8 @@ int microhttpd_start(struct server *server, struct listener *listener, struct mi
     if (!daemon)
         return error_memory(err);
     if (microhttpd_load(err) < 0 ||
-        (tls && (read_pem("--tls-cert", settings->certificate, &daemon->certificate, err) < 0 ||
+        (tls && (tls_relay_load(err) < 0 ||
+                 read_pem("--tls-cert", settings->certificate, &daemon->certificate, err) < 0 ||
                  read_pem("--tls-key", settings->key, &daemon->key, err) < 0)))
         return -1;
     struct MHD_OptionItem secure[] = {

@@ -81,7 +81,7 @@ int route_session_port(struct exchange *exchange, const struct broker *broker, s
     OWNED(tunnel_free) struct tunnel *tunnel = malloc(sizeof *tunnel);
     if (!tunnel)
         return error_memory(err);
-    *tunnel = (struct tunnel){.relay = -1};
+    *tunnel = (struct tunnel){.relay = -1, .sent_all = -1};
     if (session_grants_parse_port(exchange->match.path.data, &port, err) < 0)
         return exchange_fail(exchange, 400);
     if (session_check_port(broker, exchange->match.name.data, port.port,
