@@ -9,6 +9,7 @@ int live_input_open(struct live_input *input, struct run_request *request, struc
     if ((request->streams_stdin && pipe2(input->stdin_pipe, O_CLOEXEC | O_NONBLOCK) < 0) ||
         (request->terminal && pipe2(input->resize_pipe, O_CLOEXEC | O_NONBLOCK) < 0))
         return error_errno(err, errno, "cannot take on a run");
+    input->stdin_is_closed = !request->streams_stdin;
     request->stdin_fd = input->stdin_pipe[0];
     request->resize_fd = request->terminal ? &input->resize_pipe[0] : NULL;
     return 0;
@@ -52,6 +53,7 @@ static int write_stdin(struct live_input *input, const struct live_input_piece *
     }
     if (piece->ends_stdin)
         fd_close(pipe);
+    input->stdin_is_closed = *pipe < 0;
     return *pipe >= 0;
 }
 
@@ -61,13 +63,19 @@ int live_input_write(struct live_input *input, const struct live_input_piece *pi
     if (!input->is_open)
         return error_set(err, ERROR_CONFLICT,
                          "the run takes no input; start it with stream_stdin or terminal");
-    if (atomic_flag_test_and_set(&input->is_in_use))
-        return error_set(err, ERROR_BUSY, "other input is being passed on; send one at a time");
+    if (piece->terminal.ws_row && input->resize_pipe[1] < 0)
+        return error_set(err, ERROR_CONFLICT, "the run has no terminal; start it with terminal");
     /* A size that does not fit is dropped, since so many others are waiting before it. */
     while (piece->terminal.ws_row &&
            write(input->resize_pipe[1], &piece->terminal, sizeof piece->terminal) < 0 &&
            errno == EINTR)
         ;
+    if (piece->terminal.ws_row && piece->bytes.size == 0 && !piece->ends_stdin) {
+        *offset = input->offset;
+        return !input->stdin_is_closed;
+    }
+    if (atomic_flag_test_and_set(&input->is_in_use))
+        return error_set(err, ERROR_BUSY, "other input is being passed on; send one at a time");
     int result = write_stdin(input, piece, cancel_fd, err);
     *offset = input->offset;
     atomic_flag_clear(&input->is_in_use);

@@ -12,8 +12,9 @@ struct live_input {
     bool is_open;
     int stdin_pipe[2];
     int resize_pipe[2];
-    atomic_flag is_in_use; /* Whoever sets this may use the next field and the write ends. */
-    uint64_t offset;       /* how much of stdin has been passed on */
+    atomic_flag is_in_use;   /* Whoever sets this may write to stdin, and change the next fields. */
+    _Atomic uint64_t offset; /* how much of stdin has been passed on */
+    atomic_bool stdin_is_closed;
 };
 
 /* Makes the pipes, and points the request at them. */
@@ -31,6 +32,7 @@ struct live_input_piece {
 };
 
 /* Passes the piece on, and waits while the command does not read. Returns 1, or 0 if stdin is now
- * closed. `offset` gets how much of stdin has been passed on in all. */
+ * closed. `offset` gets how much of stdin has been passed on in all. A piece that only resizes the
+ * terminal never waits, and may come while another piece is waiting. */
 int live_input_write(struct live_input *input, const struct live_input_piece *piece, int cancel_fd,
                      uint64_t *offset, struct error *err);
