@@ -206,8 +206,9 @@ paths:
       summary: Write to the stdin of a session's command, or resize its terminal
       description: |
         The command must have been started by this caller, with `stream_stdin` or `terminal`. The
-        answer waits while the command does not read. Send one request at a time. Bytes that stdin
-        has had already are passed over, so a request may be repeated. A gap gets 409.
+        answer waits while the command does not read. Until then, another request gets 429, unless
+        it only resizes. Bytes that stdin has had already are passed over, so a request may be
+        repeated. A gap gets 409.
       parameters:
         - $ref: '#/components/parameters/Ref'
       requestBody:
@@ -749,10 +750,7 @@ paths:
         The answer is the entry that records the session's end.
       parameters:
         - $ref: '#/components/parameters/Channel'
-        - name: id
-          in: query
-          description: Stop only this session. If the channel has another, the answer is 404
-          schema: {$ref: '#/components/schemas/Ref'}
+        - $ref: '#/components/parameters/SessionId'
       responses:
         '200': {$ref: '#/components/responses/Run'}
         '400': {$ref: '#/components/responses/Malformed'}
@@ -785,6 +783,7 @@ paths:
           required: true
           schema: {type: integer, minimum: 1, maximum: 65535}
           example: 8000
+        - $ref: '#/components/parameters/SessionId'
       responses:
         '101':
           description: The tunnel is open
@@ -1003,6 +1002,11 @@ components:
       name: since
       in: query
       description: The entry to compare with, if not the parent
+      schema: {$ref: '#/components/schemas/Ref'}
+    SessionId:
+      name: id
+      in: query
+      description: The whole id of the session that is meant. If the channel has another, the answer is 404
       schema: {$ref: '#/components/schemas/Ref'}
     Limit:
       name: limit
@@ -1321,7 +1325,9 @@ components:
       dependentRequired: {base64: [offset]}
       properties:
         offset:
-          $ref: '#/components/schemas/Number'
+          type: integer
+          format: int64
+          minimum: 0
           description: How many bytes of stdin came before these
         base64:
           $ref: '#/components/schemas/Base64'

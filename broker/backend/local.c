@@ -30,7 +30,8 @@ static int check_port(const struct broker *broker, const char *channel, uint16_t
                       json_t **description, struct error *err)
 {
     OWNED_LIVE_SESSION session = {0};
-    if (session_check_port(broker, channel, port, &(struct grant_request){0}, &session, err) < 0)
+    if (session_check_port(broker, channel, NULL, port, &(struct grant_request){0}, &session, err) <
+        0)
         return -1;
     *description = json_incref(session.description);
     return 0;
@@ -40,7 +41,8 @@ static int connect_port(const struct broker *broker, const char *channel, uint16
                         struct error *err)
 {
     OWNED_LIVE_SESSION session = {0};
-    if (session_check_port(broker, channel, port, &(struct grant_request){0}, &session, err) < 0)
+    if (session_check_port(broker, channel, NULL, port, &(struct grant_request){0}, &session, err) <
+        0)
         return -1;
     return session_connect(broker, &session, port, socket, false, err);
 }

@@ -9,6 +9,7 @@
 #include "broker/core/json_validate.h"
 #include "broker/http/authorization.h"
 #include "broker/http/stream.h"
+#include "broker/service/request_once.h"
 #include "broker/view/describe.h"
 
 #define KEY_HEADER "Idempotency-Key"
@@ -341,6 +342,26 @@ struct reserved_id exchange_reserved_id(struct exchange *exchange, const struct 
     struct digest fingerprint =
         idempotency_fingerprint(key ?: "", exchange->method, exchange->target.data, &body);
     return reserved_id_make(broker, key, &fingerprint);
+}
+
+int exchange_claim_reserved_id(struct exchange *exchange, struct reserved_id *reserved_id,
+                               struct name_lock *name_lock, struct entry *entry, struct error *err)
+{
+    if (reserved_id->keyed) {
+        exchange_release_permit(exchange);
+        if (name_lock_take(name_lock, &exchange->server->names, reserved_id->self.id,
+                           exchange_interrupt(exchange), err) < 0)
+            return -1;
+    }
+    for (;;) {
+        const struct broker *broker = exchange_broker(exchange, err);
+        int found = broker ? reserved_id_claim(broker, reserved_id, entry, err) : -1;
+        if (found >= 0 || err->kind != ERROR_CONFLICT || err->code != EBUSY)
+            return found;
+        exchange_release_permit(exchange);
+        if (exchange_sleep(exchange, WAIT_CHECK_MS, err) < 0)
+            return -1;
+    }
 }
 
 int exchange_reply_entry(struct exchange *exchange, const struct broker *broker,

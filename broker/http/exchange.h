@@ -80,5 +80,9 @@ int exchange_read_body(struct exchange *exchange, struct buffer *to, struct erro
 int exchange_read_json(struct exchange *exchange, int (*check)(const json_t *, struct error *),
                        json_t **document, struct error *err);
 struct reserved_id exchange_reserved_id(struct exchange *exchange, const struct broker *broker);
+/* Returns what reserved_id_claim does. If a request with the same key is under way on any server,
+ * the present request is a retry after a broken connection, and waits for the first to end. */
+int exchange_claim_reserved_id(struct exchange *exchange, struct reserved_id *reserved_id,
+                               struct name_lock *name_lock, struct entry *entry, struct error *err);
 int exchange_reply_entry(struct exchange *exchange, const struct broker *broker,
                          const struct entry *entry, struct error *err);

@@ -130,7 +130,7 @@ const struct route routes[] = {
     {"POST", "/v1/channels/{channel}/session/stop", route_session_stop, .access = ACCESS_WRITE,
      QUERY(TAKES("id", ref_check))},
     {"GET", "/v1/channels/{channel}/session/ports/{port}", route_session_port,
-     .access = ACCESS_WRITE},
+     .access = ACCESS_WRITE, QUERY(TAKES("id", ref_check))},
     {"POST", "/v1/uploads", route_put_tar, .access = ACCESS_WRITE,
      .body = BODY_BYTES, .duration = ROUTE_SLOW},
     {"GET", "/v1/grants", route_grants, .duration = ROUTE_SLOW,

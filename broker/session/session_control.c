@@ -62,14 +62,14 @@ int session_stop(const struct broker *broker, const char *channel, struct entry 
     return session_read_end(broker, &session, end, err);
 }
 
-int session_check_port(const struct broker *broker, const char *channel, uint64_t port,
-                       const struct grant_request *of_operator, struct live_session *session,
-                       struct error *err)
+int session_check_port(const struct broker *broker, const char *channel, const char *id,
+                       uint64_t port, const struct grant_request *of_operator,
+                       struct live_session *session, struct error *err)
 {
     OWNED_POLICY policy = {
         .token = broker->caller && !broker->caller->local ? broker->caller->token.name : NULL};
     OWNED_ENTRY start = {0};
-    if (find(broker, channel, NULL, session, err) < 0 || policy_load(broker, &policy, err) < 0 ||
+    if (find(broker, channel, id, session, err) < 0 || policy_load(broker, &policy, err) < 0 ||
         session_grants_check(broker, &policy, of_operator, session->id, &start, err) < 0)
         return -1;
     const json_t *ports = json_object_get(session->description, "ports");

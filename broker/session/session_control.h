@@ -25,11 +25,11 @@ int session_stop(const struct broker *broker, const char *channel, struct entry 
                  struct error *err);
 
 /* Finds the channel's session, and fails unless it publishes the port and the policy allows the
- * broker's caller all of its grants. `of_operator` has the grants that a server gives to every
- * run. */
-int session_check_port(const struct broker *broker, const char *channel, uint64_t port,
-                       const struct grant_request *of_operator, struct live_session *session,
-                       struct error *err);
+ * broker's caller all of its grants. `of_operator` has the grants that a server gives to every run.
+ * Unless `id` is NULL, the session must have that id. */
+int session_check_port(const struct broker *broker, const char *channel, const char *id,
+                       uint64_t port, const struct grant_request *of_operator,
+                       struct live_session *session, struct error *err);
 /* Has the holder relay `socket` to the port. Returns a descriptor that turns readable when the
  * relay has finished, or -1. Closing that descriptor stops the relay. base/os/socket_relay.h
  * explains `is_framed`. */

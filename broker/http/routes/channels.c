@@ -22,28 +22,6 @@ static int make(const struct broker *broker, const char *channel, const struct c
                                     : edit_reset(broker, channel, edit->ref, entry, err);
 }
 
-/* Returns what reserved_id_claim does. If a request with the same key is under way on any server,
- * the present request is a retry after a broken connection, and waits for the first to end. */
-static int claim_reserved_id(struct exchange *exchange, struct reserved_id *reserved_id,
-                             struct name_lock *name_lock, struct entry *entry, struct error *err)
-{
-    if (reserved_id->keyed) {
-        exchange_release_permit(exchange);
-        if (name_lock_take(name_lock, &exchange->server->names, reserved_id->self.id,
-                           exchange_interrupt(exchange), err) < 0)
-            return -1;
-    }
-    for (;;) {
-        const struct broker *broker = exchange_broker(exchange, err);
-        int found = broker ? reserved_id_claim(broker, reserved_id, entry, err) : -1;
-        if (found >= 0 || err->kind != ERROR_CONFLICT || err->code != EBUSY)
-            return found;
-        exchange_release_permit(exchange);
-        if (exchange_sleep(exchange, WAIT_CHECK_MS, err) < 0)
-            return -1;
-    }
-}
-
 static int make_with_channel_lock(struct exchange *exchange, struct reserved_id reserved_id,
                                   struct channel_edit edit, struct entry *entry, struct error *err)
 {
@@ -70,7 +48,7 @@ static int make_once(struct exchange *exchange, const struct broker *broker,
     OWNED_RESERVED_ID reserved_id = exchange_reserved_id(exchange, broker);
     OWNED_NAME_LOCK name_lock = {0};
     OWNED_ENTRY entry = {0};
-    int found = claim_reserved_id(exchange, &reserved_id, &name_lock, &entry, err);
+    int found = exchange_claim_reserved_id(exchange, &reserved_id, &name_lock, &entry, err);
     if (found < 0 ||
         (!found && make_with_channel_lock(exchange, reserved_id, *edit, &entry, err) < 0))
         return -1;

@@ -17,16 +17,17 @@ int route_session_start(struct exchange *exchange, const struct broker *broker, 
     struct server *server = exchange->server;
     json_auto_t *document = NULL;
     OWNED_RESERVED_ID reserved_id = exchange_reserved_id(exchange, broker);
+    OWNED_NAME_LOCK name_lock = {0};
     OWNED_ENTRY made = {0};
     if (exchange_read_json(exchange, parsed_request_check_session_shape, &document, err) < 0)
         return -1;
     if (server->draining)
         return error_set(err, ERROR_REFUSED, "the server is shutting down; try again");
+    int found = exchange_claim_reserved_id(exchange, &reserved_id, &name_lock, &made, err);
     /* This route holds its permit while it waits for the channel, as route_seal does. */
-    broker = exchange_change_permit(exchange, RESOURCE_DOWNLOAD_PERMITS, err);
+    broker = found < 0 ? NULL : exchange_change_permit(exchange, RESOURCE_DOWNLOAD_PERMITS, err);
     int cancel_fd = broker ? exchange_cancel_fd(exchange, err) : -1;
-    int found = cancel_fd < 0 ? -1 : reserved_id_claim(broker, &reserved_id, &made, err);
-    if (found < 0)
+    if (cancel_fd < 0)
         return -1;
 
     json_auto_t *description = NULL;
@@ -84,8 +85,13 @@ int route_session_port(struct exchange *exchange, const struct broker *broker, s
     *tunnel = (struct tunnel){.relay = -1, .sent_all = -1};
     if (session_grants_parse_port(exchange->match.path.data, &port, err) < 0)
         return exchange_fail(exchange, 400);
-    if (session_check_port(broker, exchange->match.name.data, port.port,
-                           &exchange->server->service.terms->grants, &tunnel->session, err) < 0)
+    if (strchr(exchange->match.path.data, ':')) {
+        error_record(err, ERROR_INVALID, "a server binds no port; name just the container's");
+        return exchange_fail(exchange, 400);
+    }
+    if (session_check_port(broker, exchange->match.name.data, exchange_query(exchange, "id"),
+                           port.port, &exchange->server->service.terms->grants, &tunnel->session,
+                           err) < 0)
         return -1;
     if (strcmp(exchange->method, "GET") != 0 ||
         strcasecmp(exchange_header(exchange, "Upgrade") ?: "", SESSION_TUNNEL_PROTOCOL) != 0)
