@@ -1,12 +1,18 @@
-"""Starts a session on the command line for a test, and makes sure that it ends with the test."""
+"""Starts a session on the command line for a test, and makes sure that it ends with the test.
+
+It also runs `exec --tty` from a real pseudo-terminal.
+"""
 
 import contextlib
+import fcntl
 import hashlib
 import json
 import os
 import select
 import signal
 import socket
+import struct
+import termios
 import urllib.request
 from pathlib import Path
 
@@ -86,3 +92,40 @@ def sessions_of(box):
             return cleanup.enter_context(contextlib.closing(LiveSession(box, *flags, **options)))
 
         yield start
+
+
+class UsersTerminal:
+    """Runs `exec --tty` as the controlling process of a new terminal."""
+
+    def __init__(self, box, *argv):
+        self.master, self.slave = os.openpty()
+        self.resize(30, 100)
+        self.mode = termios.tcgetattr(self.slave)
+        self.shown = b""
+
+        def take_terminal():
+            os.setsid()
+            fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+
+        streams = dict.fromkeys(("stdin", "stdout", "stderr"), self.slave)
+        self.process = box.start(
+            "exec", "c", "--tty", "--", *argv, preexec_fn=take_terminal, **streams
+        )
+
+    def resize(self, rows, columns):
+        fcntl.ioctl(self.master, termios.TIOCSWINSZ, struct.pack("4H", rows, columns, 0, 0))
+
+    def type(self, keys):
+        os.write(self.master, keys)
+
+    def expect(self, text):
+        """Returns all that was shown up to the end of `text`, and forgets it."""
+        while text not in self.shown:
+            assert select.select([self.master], [], [], DEADLINE)[0], self.shown
+            self.shown += os.read(self.master, 65536)
+        before, found, self.shown = self.shown.partition(text)
+        return before + found
+
+    def close(self):
+        os.close(self.master)
+        os.close(self.slave)

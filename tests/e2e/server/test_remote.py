@@ -1,36 +1,16 @@
 """Tests the command line against honest and dishonest servers."""
 
 import base64
-import contextlib
 import json
 import signal
-import tempfile
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 from bundle_checks import judge_bundle
 from forge import Bundle, Key
-from harness import DEADLINE, MIB, Box, wait_for
+from harness import DEADLINE, MIB, wait_for
 from network_namespace import redirect
-
-
-@pytest.fixture
-def far(solo):
-    """Gives a function that makes a Box with no store, whose commands go to a server."""
-    with contextlib.ExitStack() as cleanup:
-
-        def make(server, pinned=True):
-            box = Box(solo.program, Path(tempfile.mkdtemp(dir=solo.home)), solo.uid, [])
-            box.env |= {"OUTSEAL_URL": server.url, "OUTSEAL_TOKEN": server.token}
-            if pinned:
-                (box.home / "key.pem").write_bytes(solo.out("key", "show"))
-                box.env["OUTSEAL_KEY"] = "key.pem"
-            return cleanup.enter_context(contextlib.closing(box))
-
-        yield make
-
 
 READS = [
     *[(verb, "c", "--json") for verb in ("ls", "show", "log", "grants")],

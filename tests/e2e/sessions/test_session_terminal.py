@@ -1,45 +1,12 @@
 """Tests `exec --tty` from a real pseudo-terminal."""
 
-import fcntl
 import os
-import select
-import struct
 import termios
 
 import pytest
 
 from harness import DEADLINE, background_sleep, processes_with, unique_seconds
-
-
-class UsersTerminal:
-    """Runs `exec --tty` as the controlling process of a new terminal."""
-
-    def __init__(self, box, *argv):
-        self.master, self.slave = os.openpty()
-        self.resize(30, 100)
-        self.mode = termios.tcgetattr(self.slave)
-        self.shown = b""
-
-        def take_terminal():
-            os.setsid()
-            fcntl.ioctl(0, termios.TIOCSCTTY, 0)
-
-        streams = dict.fromkeys(("stdin", "stdout", "stderr"), self.slave)
-        self.process = box.start("exec", "c", "--tty", "--", *argv, preexec_fn=take_terminal, **streams)
-
-    def resize(self, rows, columns):
-        fcntl.ioctl(self.master, termios.TIOCSWINSZ, struct.pack("4H", rows, columns, 0, 0))
-
-    def type(self, keys):
-        os.write(self.master, keys)
-
-    def expect(self, text):
-        """Returns all that was shown up to the end of `text`, and forgets it."""
-        while text not in self.shown:
-            assert select.select([self.master], [], [], DEADLINE)[0], self.shown
-            self.shown += os.read(self.master, 65536)
-        before, found, self.shown = self.shown.partition(text)
-        return before + found
+from live_session import UsersTerminal
 
 
 @pytest.fixture
@@ -52,8 +19,7 @@ def terminal():
 
     yield open_terminal
     for each in opened:
-        os.close(each.master)
-        os.close(each.slave)
+        each.close()
 
 
 def test_a_python_prompt_takes_keys_and_ctrl_c(limited, start_limited, terminal):
