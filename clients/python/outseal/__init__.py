@@ -3,17 +3,27 @@
 Adapters are in `outseal.autogen`, `outseal.ag2`, `outseal.crewai` and `outseal.langchain`.
 """
 
-from outseal.aio import AsyncChannel, AsyncJob, AsyncOutseal, AsyncRun
+from outseal.aio import (
+    AsyncChannel,
+    AsyncJob,
+    AsyncOutseal,
+    AsyncRun,
+    AsyncSession,
+    AsyncSessionJob,
+)
 from outseal.client import Channel, Job, Outseal, Run
 from outseal.errors import Conflict, Denied, NotFound, OutsealError, VerificationError
-from outseal.options import Options, RunOptions, Settings
-from outseal.results import Change, Entry, File, Output
+from outseal.options import Options, RunOptions, SessionOptions, Settings
+from outseal.results import Change, Entry, File, Output, SessionInfo
+from outseal.session import Session, SessionJob
 
 __all__ = [
     "AsyncChannel",
     "AsyncJob",
     "AsyncOutseal",
     "AsyncRun",
+    "AsyncSession",
+    "AsyncSessionJob",
     "Change",
     "Channel",
     "Conflict",
@@ -28,6 +38,10 @@ __all__ = [
     "OutsealError",
     "Run",
     "RunOptions",
+    "Session",
+    "SessionInfo",
+    "SessionJob",
+    "SessionOptions",
     "Settings",
     "VerificationError",
 ]

@@ -15,7 +15,7 @@ from typing import IO
 
 from outseal._transport import Body, Json, Transport, segment
 from outseal.errors import VerificationError
-from outseal.results import Change, File, Output, Stream, Tree
+from outseal.results import Change, File, Output, SessionInfo, Stream, Tree
 
 # A broker passes on 64 MiB of each live stream, and drops the last piece that does not fit.
 LIVE_OUTPUT_BYTES = 64 << 20
@@ -82,7 +82,15 @@ def file_route(ref: str, path: str, tree: Tree) -> str:
     return route(ref, "files", path or ".") + f"?tree={tree}" * (tree != "outbox")
 
 
+def session_route(channel: str, action: str = "", session_id: str = "") -> str:
+    """Returns the route of a channel's session, or of an action on the session with that id."""
+    own = f"/v1/channels/{segment(channel)}/session"
+    return f"{own}/{action}?id={segment(session_id)}" if action else own
+
+
 class Broker:
+    binds_ports = True  # The broker itself binds a session's ports on this machine.
+
     def __init__(self, transport: Transport) -> None:
         self.transport = transport
 
@@ -102,6 +110,30 @@ class Broker:
 
     def check_output(self, request: AcceptedRequest, shown: ShownOutput, *, whole: bool) -> None:
         """Checks the live output of a run that has ended. Without `whole`, it may be a prefix."""
+
+    def start_session(self, body: Json) -> tuple[AcceptedRequest, Json]:
+        answer = self.transport.call("POST", "/v1/sessions", body)
+        return AcceptedRequest(answer["id"]), answer
+
+    def finish_session_start(
+        self, request: AcceptedRequest, answer: Json
+    ) -> tuple[Json, SessionInfo]:
+        """Returns the run object of a session's start and the session, given the answer."""
+        start = self.finish(request, self.transport.get(route(request.id)))
+        return start, self._session_info(answer)
+
+    def _session_info(self, answer: Json) -> SessionInfo:
+        return SessionInfo.of(answer)
+
+    def session(self, channel: str) -> SessionInfo:
+        return self._session_info(self.transport.get(session_route(channel)))
+
+    def sessions(self) -> list[SessionInfo]:
+        return list(map(self._session_info, self.transport.get("/v1/sessions")["items"]))
+
+    def stop_session(self, channel: str, session_id: str) -> Json:
+        """Returns the run object of the session's end."""
+        return self.transport.call("POST", session_route(channel, "stop", session_id))
 
     def seal(self, ref: str) -> Json:
         return self.transport.call("POST", route(ref, "seal"))

@@ -93,6 +93,9 @@ class Statement:
         self.advanced: bool = self.internal["advanced"]
         self.origin: str = self.internal["origin"]
         self.log_index: int = self.internal["logIndex"]
+        session = self.request.get("session") or {}
+        # This is the id of the session that the entry came from, and "start", "command" or "end".
+        self.session_event = session.get("id"), session.get("event")
         self.link = {"id": self.id, "sha256": digest}
         self.artifact, self.state = map(digest_of, root["subject"][:2])
         self.parent_state = digest_of(self.dependencies["parent-state"])

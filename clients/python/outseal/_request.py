@@ -1,4 +1,7 @@
-"""Turns a command or a piece of code, and its options, into a request for a run."""
+"""Turns a command or a piece of code, and its options, into a request for a run.
+
+The request that starts a session is made here too.
+"""
 
 import base64
 import contextlib
@@ -18,7 +21,6 @@ from outseal.errors import OutsealError
 from outseal.results import Entry
 
 LIMITS = ("timeout", "memory", "cpus", "pids", "outbox_size", "log_size")
-PLAIN = ("image", "cwd", "scratch", "home", "atomic")
 GRANTS = {
     "allow_hosts": "hosts",
     **{name: name for name in ("gateways", "mounts", "secrets", "writable_root")},
@@ -31,6 +33,7 @@ PROGRAMS = {
 }
 MAX_ARGUMENT_BYTES = 100 << 10  # Linux takes no argument of over 128 KiB.
 COMMAND_FILE = ".command"
+MAX_PORT = 65535
 
 
 class InvalidArgument(OutsealError):
@@ -138,46 +141,89 @@ def _search_path(*paths: str | None) -> str:
     return ":".join(filter(None, paths))
 
 
-def _for_shell(command: str) -> Json:
+def _for_shell(command: str, suffix: str) -> Json:
     """Returns the part of a request that gives a command string to bash, or else to sh."""
     if len(as_bytes(command)) <= MAX_ARGUMENT_BYTES:
         return {"argv": ["sh", "-c", command], "prefer_bash": True}
-    code = {**_inline_content(command), "name": COMMAND_FILE}
-    return {"argv": ["sh", f"/inbox/{COMMAND_FILE}"], "prefer_bash": True, "code": code}
+    code = {**_inline_content(command), "name": COMMAND_FILE + suffix}
+    return {"argv": ["sh", f"/inbox/{code['name']}"], "prefer_bash": True, "code": code}
 
 
-def for_command(broker: Broker, command: str | Sequence[str], options: Mapping[str, Any]) -> Json:
+def _for_container(broker: Broker, options: Mapping[str, Any]) -> Json:
+    """Returns the part of a request that a run and a session have in common."""
     request = {
-        **{key: options[key] for key in PLAIN if key in options},
-        **(
-            _for_shell(command)
-            if isinstance(command, str)
-            else {"argv": [*map(os.fspath, command)]}
-        ),
+        **{key: options[key] for key in ("image", "scratch", "home") if key in options},
         "env": dict(options.get("env", {})),
         "limits": {limit: options[limit] for limit in LIMITS if limit in options},
         "grants": {key: options[name] for name, key in GRANTS.items() if name in options},
-        "files": {
-            _file_key(at): _inline_file(data) for at, data in options.get("files", {}).items()
-        },
         "inputs": {
             key: _input(broker, key, item) for key, item in options.get("inputs", {}).items()
         },
     }
-    if "expect" in options:
-        request["expect"] = ref_of(options["expect"])
-    if "stdin" in options:
-        request["stdin"] = _inline_content(options["stdin"])
     if options.get("venv"):
         if options.get("image", "host") != "host":
             raise ValueError("venv=True needs this host's own libraries; leave out image=")
         request["grants"]["mounts"] = [
             *dict.fromkeys([*options.get("mounts", []), *_venv.mounts()])
         ]
-        if request["argv"][:1] == ["python3"]:
-            request["argv"][0] = _venv.interpreter()
         request["env"].setdefault("PATH", _venv.search_path())
     return request
+
+
+def for_command(broker: Broker, command: str | Sequence[str], options: Mapping[str, Any]) -> Json:
+    """Requests a run. The option `code_suffix` is added to the name of the code in /inbox."""
+    request = {
+        **{key: options[key] for key in ("cwd", "atomic") if key in options},
+        **(
+            _for_shell(command, options.get("code_suffix", ""))
+            if isinstance(command, str)
+            else {"argv": [*map(os.fspath, command)]}
+        ),
+        "files": {
+            _file_key(at): _inline_file(data) for at, data in options.get("files", {}).items()
+        },
+        **_for_container(broker, options),
+    }
+    if "expect" in options:
+        request["expect"] = ref_of(options["expect"])
+    if "stdin" in options:
+        request["stdin"] = _inline_content(options["stdin"])
+    if options.get("venv") and request["argv"][:1] == ["python3"]:
+        request["argv"][0] = _venv.interpreter()
+    return request
+
+
+def for_session(broker: Broker, channel: str, options: Mapping[str, Any]) -> Json:
+    if options.get("atomic"):
+        raise ValueError("a session cannot undo a command that fails; give it atomic=False")
+    times = {name: str(options[name]) for name in ("idle", "lifetime") if name in options}
+    return {"channel": channel, **times, **_for_container(broker, options)}
+
+
+def published_ports(ports: Sequence[int | str]) -> dict[int, int]:
+    """Maps each port of a session to the port of this host that is to reach it, or to 0 for any."""
+    local_ports: dict[int, int] = {}
+    for item in ports:
+        parts = re.fullmatch(r"(?:([0-9]{1,5}):)?([0-9]{1,5})", str(item))
+        local, port = map(int, parts.groups("0")) if parts else (0, 0)
+        if not 0 < port <= MAX_PORT or local > MAX_PORT:
+            raise ValueError(
+                f'{item!r} is not a port; write 8000, or "9000:8000" to reach the container\'s '
+                "port 8000 at 127.0.0.1:9000"
+            )
+        if port in local_ports:
+            raise ValueError(f"port {port} is given twice; keep one")
+        local_ports[port] = local
+    return local_ports
+
+
+def terminal_size(size: bool | tuple[int, int]) -> str:
+    match size:
+        case True:
+            return "80x24"
+        case (int(columns), int(rows)):
+            return f"{columns}x{rows}"
+    raise TypeError("terminal= is True, or a size such as (80, 24)")
 
 
 def program_for(language: str) -> str | None:
@@ -197,18 +243,23 @@ def for_code(
         code = code.replace("\r\n", "\n")
 
     request = for_command(broker, [program], options)
+    suffix = options.get("code_suffix", "")
+    has_stdin = "stdin" in request or options.get("stream_stdin")
     if filename is not None:
         request["files"][_file_key(filename)] = _inline_file(code)
         folder = "/outbox" if "cwd" in options else "."
         request["argv"].append(f"{folder}/{outbox_path(filename)}")
         # A later step may replace the file, and a bundle should still have what ran.
-        request["code"] = {**_inline_content(code), "name": ".code"}
-    elif program == "node" and "stdin" not in request and "code" not in request["inputs"]:
+        request["code"] = {**_inline_content(code), "name": f".code{suffix}"}
+    elif program == "node" and not has_stdin and f"code{suffix}" not in request["inputs"]:
         # The code is also stdin, so that Node finds its modules in the outbox.
         request["code"] = _inline_content(code)
+        if suffix:
+            request["stdin"] = _inline_content(code)
+            request["code"]["name"] = f"code{suffix}"
         request["argv"].append("-")
     else:
-        name = "main.sh" if shell else "main.js" if program == "node" else "main.py"
+        name = f"main{suffix}.{'sh' if shell else 'js' if program == 'node' else 'py'}"
         if name in request["inputs"]:
             raise ValueError(f"the code itself is the input {name!r}; give yours another name")
         request["code"] = {**_inline_content(code), "name": name}

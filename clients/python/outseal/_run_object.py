@@ -63,6 +63,7 @@ def summary(entry: Statement, claimed: Json, excerpt: Excerpt | None) -> Json:
     outcome = entry.notes("outcome")
     unknown = entry.kind == "unknown"
     network = entry.byproducts.get("network")
+    execution = entry.internal.get("execution") or {}
     fields = {
         "id": entry.id,
         "kind": entry.kind,
@@ -84,6 +85,10 @@ def summary(entry: Statement, claimed: Json, excerpt: Excerpt | None) -> Json:
         "imported": claimed.get("imported") is True,
         "replays": _link(entry.internal.get("replays"), claimed.get("replays")),
         "grants": entry.request.get("grants"),
+        "session": entry.session_event[0],
+        "session_event": entry.session_event[1],
+        "session_ended": execution.get("ended"),
+        "pause": execution.get("pause"),
         "caller": entry.request.get("caller"),
         "network": network and {**network["annotations"], "digest": _named(digest_of(network))},
         "usage": {

@@ -32,7 +32,7 @@ from outseal._objects import EMPTY_FOLDER, Excerpt, Folder, Item
 from outseal._receipt import Statement, digest_of
 from outseal._transport import BLOCK, Body, Json, ServerTransport
 from outseal.errors import NotFound, OutsealError, error_of, failure_of
-from outseal.results import Change, File, Stream, Tree
+from outseal.results import Change, File, SessionInfo, Stream, Tree
 
 ENTRY_ID = re.compile("run_[0-9a-f]{24}")
 REF = re.compile(r"([^~:]+)(?:~([0-9]*))?")
@@ -61,6 +61,8 @@ def _is_head_of(entry: Statement, channel: str) -> bool:
 
 
 class Server(Broker):
+    binds_ports = False
+
     def __init__(self, transport: ServerTransport) -> None:
         super().__init__(transport)
         self._keys = ServerKeys(transport)
@@ -186,6 +188,37 @@ class Server(Broker):
         log = io.BytesIO()
         self.copy_log(entry.id, stream, log)
         return hashlib.sha256(log.getbuffer()[:size]).hexdigest() == digest
+
+    def start_session(self, body: Json) -> tuple[AcceptedRequest, Json]:
+        return self._send("POST", "/v1/sessions", body)
+
+    def _session_info(self, answer: Json) -> SessionInfo:
+        """Reads a session from the receipt of its start. That it is live is the server's word."""
+        start = self._claimed_statement(_id_in(answer))
+        with parsing("its account of a session"):
+            if start.session_event != (start.id, "start") or start.channel != answer["channel"]:
+                raise forged(f"{start.id} did not start a session on that channel")
+            grants = start.request["grants"]
+            # An address that a server gave could send this process to any host, so none is used.
+            ports = dict.fromkeys(grant["port"] for grant in grants if grant["kind"] == "publish")
+            started = start.metadata["startedOn"]
+            return SessionInfo(start.id, answer["channel"], started, str(answer["expires"]), ports)
+
+    def session(self, channel: str) -> SessionInfo:
+        if (found := super().session(channel)).channel != channel:
+            raise forged("it gave the session of another channel")
+        return found
+
+    def sessions(self) -> list[SessionInfo]:
+        with parsing("its list of sessions"):
+            return super().sessions()
+
+    def stop_session(self, channel: str, session_id: str) -> Json:
+        answer = super().stop_session(channel, session_id)
+        end = self._claimed_statement(_id_in(answer))
+        if end.session_event != (session_id, "end") or end.channel != channel:
+            raise forged("its receipt is not for the end of that session")
+        return self._describe(self._remember(end), answer, fresh=True)
 
     def seal(self, ref: str) -> Json:
         """Seals a kept outbox. A run that could not lock the store has no receipt until then."""

@@ -16,10 +16,11 @@ from typing import TypeVar
 from outseal.client import Job, Run
 from outseal.errors import OutsealError
 
+J = TypeVar("J", bound=Job)
 T = TypeVar("T")
 
 
-def in_thread(work: Callable[[], T]) -> asyncio.Future[T]:
+def _start_thread(work: Callable[[], T]) -> concurrent.futures.Future[T]:
     future: concurrent.futures.Future[T] = concurrent.futures.Future()
     future.set_running_or_notify_cancel()
 
@@ -30,7 +31,11 @@ def in_thread(work: Callable[[], T]) -> asyncio.Future[T]:
             future.set_exception(error)
 
     threading.Thread(target=run_work, daemon=True).start()
-    return asyncio.wrap_future(future)
+    return future
+
+
+def in_thread(work: Callable[[], T]) -> asyncio.Future[T]:
+    return asyncio.wrap_future(_start_thread(work))
 
 
 def _cancel_quietly(job: Job) -> None:
@@ -57,7 +62,7 @@ class Cancellation:
     def is_being_sent(self) -> bool:
         return any(sender.is_alive() for sender in self._senders)
 
-    def watch(self, job: Job) -> Job:
+    def watch(self, job: J) -> J:
         self._job = job
         if self.requested:
             _cancel_quietly(job)
@@ -79,4 +84,16 @@ async def cancellable(work: Callable[[], T], cancellation: Cancellation) -> T:
         cancellation.request()
         with contextlib.suppress(Exception):
             await future
+        raise
+
+
+async def undone_if_cancelled(work: Callable[[], T], undo: Callable[[T], None]) -> T:
+    """Awaits work. A cancelled task ends only once the work has ended and has been undone."""
+    result = _start_thread(work)
+    try:
+        return await asyncio.wrap_future(result)
+    except asyncio.CancelledError:
+        # The thread goes on even if the task is cancelled again.
+        with contextlib.suppress(Exception):
+            await in_thread(lambda: undo(result.result()))
         raise

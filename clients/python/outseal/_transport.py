@@ -33,6 +33,7 @@ BUSY_SECONDS = 60  # A request to a full queue is retried for this long.
 RECONNECT_SECONDS = 10  # A broker that has answered before is retried for this long.
 CUT_OFF_BY_PROXY = (502, 504)  # The request may have been carried out anyway.
 BLOCK = 1 << 16
+TUNNEL_PROTOCOL = "outseal-tunnel"
 CONNECTION_ERRORS = (OSError, http.client.HTTPException)
 
 
@@ -73,6 +74,16 @@ def _error_from_response(response: http.client.HTTPResponse) -> OutsealError:
     except (ValueError, KeyError, TypeError, *CONNECTION_ERRORS):
         code = "too_large" if response.status in (413, 414, 431) else "unavailable"
         return OutsealError(f"the answer was HTTP {response.status}, and not Outseal's", code)
+
+
+def _read_head(peer: socket.socket) -> bytes:
+    """Reads an answer's head a byte at a time, since whatever follows it may be a tunnel's."""
+    head = bytearray()
+    while not head.endswith(b"\r\n\r\n"):
+        if len(head) == BLOCK or not (byte := peer.recv(1)):
+            raise http.client.HTTPException("the head of its answer does not end")
+        head += byte
+    return bytes(head)
 
 
 class Transport:
@@ -145,6 +156,31 @@ class Transport:
                     raise problem
             time.sleep(pause)
             pause, waited = min(2 * pause, 1), waited + pause
+
+    def open_tunnel(self, target: str) -> socket.socket:
+        """Asks the broker to upgrade a request for `target`, and returns the connection."""
+        connection, prefix = self._connection()
+        headers = {"Connection": "Upgrade", "Upgrade": TUNNEL_PROTOCOL}
+        if self._token:
+            headers["Authorization"] = f"Bearer {self._token}"
+        with contextlib.closing(connection):
+            try:
+                connection.connect()
+                connection.sock.settimeout(SILENCE_SECONDS)
+                connection.request("GET", prefix + target, headers=headers)
+                status = _read_head(connection.sock).partition(b"\r\n")[0]
+            except CONNECTION_ERRORS as cause:
+                raise self.connection_error(cause) from cause
+            if status.split()[1:2] == [b"101"]:
+                tunnel: socket.socket = connection.sock
+                connection.sock = None
+                return tunnel
+        self.get(target)  # An ordinary request gets the broker's reason, if it has one.
+        raise OutsealError(
+            f"{self.name} answered {status.decode(errors='replace')[:100]!r} and opened no tunnel; "
+            "a proxy in front of it must pass on the header Upgrade",
+            "unavailable",
+        )
 
     def connection_error(self, cause: Exception) -> OutsealError:
         return OutsealError(f"the connection to {self.name} failed: {cause}", "unavailable")

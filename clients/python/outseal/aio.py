@@ -1,22 +1,24 @@
-"""Provides the asyncio client. Each class mirrors one in `outseal.client`, which documents it.
+"""Provides the asyncio client. Each class mirrors one of the blocking client, which documents it.
 
-Cancelling a task cancels the run that it waits for.
+Cancelling a task cancels the run that it waits for, or stops the session that it is starting.
 """
 
 from __future__ import annotations
 
 import functools
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine, Generator
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
-from outseal._threads import Cancellation, cancellable, in_thread
+from outseal._threads import Cancellation, cancellable, in_thread, undone_if_cancelled
 from outseal.client import Channel, Job, Outseal, Run, State
-from outseal.options import BrokerSettings, Options
+from outseal.options import BrokerSettings, Options, SessionOptions
 from outseal.results import Outcome, Output
+from outseal.session import Session, SessionJob
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
 
+J = TypeVar("J", bound=Job)
 P = ParamSpec("P")
 S = TypeVar("S")
 T = TypeVar("T")
@@ -40,19 +42,20 @@ def _awaited(
 
 
 def _started(
-    method: Callable[Concatenate[Channel, P], Job],
-) -> Callable[Concatenate[Any, P], Coroutine[Any, Any, AsyncJob]]:
+    method: Callable[Concatenate[S, P], J], wrap: Callable[[J], U]
+) -> Callable[Concatenate[Any, P], Coroutine[Any, Any, U]]:
     @functools.wraps(method)
-    async def call(self: Any, /, *args: P.args, **options: P.kwargs) -> AsyncJob:
+    async def call(self: Any, /, *args: P.args, **options: P.kwargs) -> U:
         stop = Cancellation()
-        job = await cancellable(lambda: stop.watch(method(self.sync, *args, **options)), stop)
-        return AsyncJob(job)
+        return wrap(
+            await cancellable(lambda: stop.watch(method(self.sync, *args, **options)), stop)
+        )
 
     return call
 
 
 def _finished(
-    method: Callable[Concatenate[Channel, P], Job], like: Callable[..., Run]
+    method: Callable[Concatenate[S, P], Job], like: Callable[..., Run]
 ) -> Callable[Concatenate[Any, P], Coroutine[Any, Any, AsyncRun]]:
     @functools.wraps(like)
     async def call(self: Any, /, *args: P.args, **options: P.kwargs) -> AsyncRun:
@@ -117,6 +120,51 @@ class AsyncJob:
             yield piece
 
 
+class AsyncSessionJob(AsyncJob):
+    sync: SessionJob
+
+    write = _awaited(SessionJob.write)
+    close_stdin = _awaited(SessionJob.close_stdin)
+    resize = _awaited(SessionJob.resize)
+
+
+class AsyncSession:
+    def __init__(self, session: Session) -> None:
+        self.sync = session
+        self.id, self.expires, self.ports = session.id, session.expires, session.ports
+        self.channel = AsyncChannel(session.channel)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await cancellable(self.sync.__exit__, Cancellation())
+
+    start = _started(Session.start, AsyncSessionJob)
+    start_code = _started(Session.start_code, AsyncSessionJob)
+    run = _finished(Session._begin_run, like=Session.run)
+    run_code = _finished(Session._begin_run_code, like=Session.run_code)
+    stop = _awaited_as(Session.stop, AsyncRun)
+    detach = _awaited(Session.detach)
+
+
+class PendingSession:
+    """Gives an `AsyncSession` to `async with`, or to `await`."""
+
+    def __init__(self, begin: Callable[[], Session]) -> None:
+        self._begin = begin
+
+    def __await__(self) -> Generator[Any, None, AsyncSession]:
+        return self.__aenter__().__await__()
+
+    async def __aenter__(self) -> AsyncSession:
+        self._session = AsyncSession(await undone_if_cancelled(self._begin, Session.__exit__))
+        return self._session
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self._session.__aexit__()
+
+
 class AsyncChannel(AsyncState):
     sync: Channel
 
@@ -124,14 +172,20 @@ class AsyncChannel(AsyncState):
         self.sync = channel
         self.name = channel.name
 
-    start = _started(Channel.start)
-    start_code = _started(Channel.start_code)
+    start = _started(Channel.start, AsyncJob)
+    start_code = _started(Channel.start_code, AsyncJob)
     run = _finished(Channel.start, like=Channel.run)
     run_code = _finished(Channel.start_code, like=Channel.run_code)
     write = _awaited(Channel.write)
     upload = _awaited(Channel.upload)
     reset = _awaited(Channel.reset)
     history = _awaited(Channel.history)
+
+    def session(self, **options: Unpack[SessionOptions]) -> PendingSession:
+        return PendingSession(lambda: self.sync.session(**options))
+
+    def attach(self) -> PendingSession:
+        return PendingSession(self.sync.attach)
 
 
 class AsyncOutseal:
@@ -150,5 +204,6 @@ class AsyncOutseal:
 
     close = _awaited(Outseal.close)
     channels = _awaited(Outseal.channels)
+    sessions = _awaited(Outseal.sessions)
     show = _awaited_as(Outseal.show, AsyncRun)
     seal = _awaited_as(Outseal.seal, AsyncRun)

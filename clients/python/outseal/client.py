@@ -18,11 +18,13 @@ from outseal._broker import Broker, ShownOutput, parsing, route
 from outseal._program import log
 from outseal._transport import CONNECTION_ERRORS, Json, PrivateTransport, ServerTransport, segment
 from outseal.errors import NotFound, OutsealError, failure_of
-from outseal.options import Options, RunOptions, StrPath, absolute, merged
-from outseal.results import Change, Entry, File, Outcome, Output, Stream, Tree, lossy
+from outseal.options import Options, RunOptions, SessionOptions, StrPath, absolute, merged
+from outseal.results import Change, Entry, File, Outcome, Output, SessionInfo, Stream, Tree, lossy
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
+
+    from outseal.session import Session
 
 E = TypeVar("E", bound=Entry)
 
@@ -91,7 +93,7 @@ class Outseal:
         self.close()
 
     def close(self) -> None:
-        """Ends a private broker, which cancels and seals its runs. Later use starts another."""
+        """Ends a private broker, and so its runs and sessions. Later use starts another."""
         self._broker.transport.close()
 
     def channel(self, name: str, **options: Unpack[Options]) -> Channel:
@@ -100,6 +102,10 @@ class Outseal:
 
     def channels(self) -> list[str]:
         return self._broker.channels()
+
+    def sessions(self) -> list[SessionInfo]:
+        """Lists the live sessions, whoever started them."""
+        return self._broker.sessions()
 
     def show(self, ref: str) -> Run:
         """Returns an entry, given its id, `CHANNEL` or `CHANNEL~N`. It waits for a run to end."""
@@ -418,6 +424,18 @@ class Channel(State):
     ) -> Run:
         """Works like `start_code`, and waits for the run to end."""
         return self.start_code(code, language, filename=filename, **options).wait()
+
+    def session(self, **options: Unpack[SessionOptions]) -> Session:
+        """Starts a container that stays alive between commands. Leaving `with` stops it."""
+        from outseal.session import Session  # That module imports this one.
+
+        return Session(self, merged(self._options, options, SessionOptions))
+
+    def attach(self) -> Session:
+        """Returns the channel's live session, whoever started it. Leaving `with` only detaches."""
+        from outseal.session import Session
+
+        return Session(self, None)
 
     def write(
         self, path: StrPath, content: str | bytes | IO[bytes], *, executable: bool | None = None

@@ -43,6 +43,33 @@ class RunOptions(Options, total=False):
     expect: str | Entry
 
 
+class SessionOptions(Options, total=False):
+    """Adds the options that apply to only one session."""
+
+    inputs: Mapping[str, bytes | StrPath]
+    publish: Sequence[int | str]
+    idle: Amount
+    lifetime: Amount
+
+
+class CommandOptions(TypedDict, total=False):
+    """Lists the options of a command in a session. The session has the limits and the grants."""
+
+    timeout: Amount
+    cwd: StrPath
+    env: Mapping[str, str]
+    inputs: Mapping[str, bytes | StrPath]
+    files: Mapping[str, str | bytes]
+    stdin: str | bytes
+
+
+class BackgroundOptions(CommandOptions, total=False):
+    """Adds the options of a session's command that the caller does not wait for."""
+
+    stream_stdin: bool
+    terminal: bool | tuple[int, int]
+
+
 class BrokerSettings(Options, total=False):
     token: str
     key: StrPath
@@ -79,6 +106,8 @@ def merged(defaults: Mapping[str, Any], given: Mapping[str, Any], kind: type) ->
             raise TypeError("home= is True or False; the home folder is always /home/sandbox")
         if name == "cwd":
             value = os.fspath(value)
+        if name == "publish" and isinstance(value, int | str):
+            value = [value]
         if name in ("allow_hosts", "mounts", "secrets"):
             items = [value] if isinstance(value, str | os.PathLike) else value
             value = [absolute(item) if name == "mounts" else item for item in items]

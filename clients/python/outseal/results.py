@@ -66,6 +66,22 @@ class File:
         return cls(_path(data), kind, data["size"], data["digest"], target, executable)
 
 
+@dataclass(frozen=True)
+class SessionInfo:
+    """Describes a live session. A port's address is None if only a tunnel reaches that port."""
+
+    id: str
+    channel: str
+    started: str
+    expires: str
+    ports: dict[int, str | None]
+
+    @classmethod
+    def of(cls, data: dict[str, Any]) -> "SessionInfo":
+        ports = {item["port"]: item["address"] for item in data["ports"]}
+        return cls(data["id"], data["channel"], data["started"], data["expires"], ports)
+
+
 class Entry:
     """Describes a signed step, such as a run, a put, a fork or a reset."""
 
@@ -76,6 +92,7 @@ class Entry:
         self.channel: str | None = data["channel"]
         self.status: str = data["status"]
         self.exit_code: int = data["exit_code"]
+        self.session: str | None = data.get("session")
 
     @property
     def ok(self) -> bool:

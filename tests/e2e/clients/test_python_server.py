@@ -464,3 +464,30 @@ def test_plain_http_beyond_the_loopback_needs_asking_for(here, network, serve, m
 def test_a_private_broker_does_not_import_cryptography(here):
     source = "import sys, outseal; outseal.Outseal().channel('c').run('true'); print(*sys.modules)"
     assert "cryptography" not in subprocess.check_output([sys.executable, "-c", source], text=True)
+
+
+def test_a_sessions_start_commands_and_end_are_checked(here, relay, client):
+    allowed = {"sessions": True, "publish": True}
+    here.set_policy({"grants": allowed, "tokens": {"all": {"grants": allowed}}})
+    work = client.channel("c")
+    earlier_end = work.session().stop()
+
+    relay.ask = lambda data: data.replace(b'"idle": "5m"', b'"idle": "9m"')
+    all_refuse(lambda: work.session(idle="5m"), says="another request")
+    relay.be_honest()
+    assert client.sessions() == []
+
+    relay.edit_json("ports", lambda it: it.update(ports=[{"port": 1, "address": "127.0.0.1:1"}]))
+    with work.session(publish=[8000]) as s:
+        assert list(s.ports) == [8000] and client.sessions()[0].ports == {8000: None}
+        relay.edit_json("ports", lambda it: it.update(id=earlier_end.id))
+        all_refuse(work.attach, says="did not start a session")
+        relay.edit_json("items", lambda it: it["items"][0].update(channel="other"))
+        all_refuse(client.sessions, says="did not start a session")
+        for field in "session", "session_event", "pause":
+            relay.edit_json("pause", lambda it, field=field: it.update({field: None}))
+            all_refuse(lambda: s.run("true"), says=field)
+        relay.edit_json("pause", lambda it: it.update(earlier_end.data))
+        all_refuse(s.stop, says="not for the end of that session")
+        relay.be_honest()
+    assert s.stop().session == s.id
