@@ -51,8 +51,8 @@ struct background_command {
 #define OWNED_BACKGROUND_COMMAND OWNED(background_command_free) struct background_command
 
 struct background_command *background_command_new(struct error *err);
-/* Stops the command if it still runs. `command` may point to NULL. */
-void background_command_free(struct background_command **command);
+/* Stops the command if it still runs. `owner` may point to NULL. */
+void background_command_free(struct background_command **owner);
 
 /* Returns once the command has been handed to the session, or has failed. The command runs for the
  * broker's caller, with a store from the pool. */

@@ -16,7 +16,7 @@ struct session_table;
 
 /* Fails if no session could start under the operator's terms, which the table borrows. */
 int session_table_new(const struct broker *broker, const struct run_request *terms,
-                      struct session_table **table, struct error *err);
+                      struct session_table **out, struct error *err);
 /* Ends and seals every session. No call may be under way. `table` may be NULL. */
 void session_table_free(struct session_table *table);
 const struct session_settings *session_table_settings(const struct session_table *table);

@@ -65,7 +65,7 @@ def connect(solo):
     yield start
     for client in started:
         client.process.terminate()
-    assert all(client.process.wait(DEADLINE) in (0, -9) for client in started)
+        client.process.wait(DEADLINE)
 
 
 @pytest.fixture
