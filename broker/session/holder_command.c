@@ -117,10 +117,9 @@ static int run_command(struct holder *holder, int connection, const json_t *mess
 }
 
 /* Gives a command the status of the container that ended under it. */
-static int share_ending(const struct holder *holder, struct exec_outcome *outcome,
-                        struct error *err)
+static int share_ending(struct holder *holder, struct exec_outcome *outcome, struct error *err)
 {
-    io_await(holder->ended_fd, -1);
+    holder_await_end(holder);
     if (!outcome->started)
         return error_set(err, ERROR_NOT_FOUND,
                          "the session has just ended; begin another with 'outseal session start'");

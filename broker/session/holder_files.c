@@ -86,7 +86,7 @@ static int scan_ended(struct holder *holder, struct exec_outcome *outcome,
     struct run *run = &holder->run;
     scanned_state_free(scanned);
     *scanned = (struct scanned_state){0};
-    io_await(holder->ended_fd, -1);
+    holder_await_end(holder);
     if (holder->has_failed) {
         *err = holder->failure;
         return -1;

@@ -172,11 +172,26 @@ int holder_listen_start(struct holder *holder, struct error *err)
     return failure ? error_errno(err, failure, "cannot start a thread") : 0;
 }
 
+void holder_await_end(struct holder *holder)
+{
+    MUTEX_GUARD(&holder->mutex);
+    while (!holder->has_ended)
+        pthread_cond_wait(&holder->changed, &holder->mutex);
+}
+
+static void announce_end(struct holder *holder)
+{
+    MUTEX_GUARD(&holder->mutex);
+    holder->has_ended = true;
+    pthread_cond_broadcast(&holder->changed);
+    eventfd_write(holder->ended_fd, 1);
+}
+
 /* The listeners are closed before the session's end takes the channel's lock. A put would otherwise
  * wait for an answer while it has that lock. */
 void holder_listen_finish(struct holder *holder)
 {
-    eventfd_write(holder->ended_fd, 1);
+    announce_end(holder);
     thread_join(&holder->listener_thread);
     fd_close(&holder->listener);
     for (size_t i = 0; i < SESSION_MAX_PORTS; i++)

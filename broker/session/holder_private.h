@@ -41,6 +41,7 @@ struct holder {
     pthread_mutex_t mutex; /* guards the remaining fields */
     pthread_cond_t changed;
     const char *reason; /* why the session ends, or NULL */
+    bool has_ended;     /* This is set just before `ended_fd` turns readable. */
     unsigned connection_count;
     unsigned relay_count;
     uint64_t last_used_ms;
@@ -53,6 +54,8 @@ void holder_stop(struct holder *holder, const char *reason);
 int holder_listen_start(struct holder *holder, struct error *err);
 /* After the container has ended, lets the commands finish their seals, and ends every thread. */
 void holder_listen_finish(struct holder *holder);
+/* Waits until the container has ended, after which `ending` and `failure` may be read. */
+void holder_await_end(struct holder *holder);
 /* Waits for a connection's next message, unless the holder has stopped waiting. */
 int holder_receive(const struct holder *holder, int connection, json_t **message, int *fds,
                    struct error *err);

@@ -10,7 +10,7 @@ struct holder_thread;
  * broker's store for itself, and copies the broker's caller. Whatever the request points to must
  * last until holder_thread_join, which must follow whatever the result. */
 int holder_thread_start(const struct broker *broker, const struct run_request *request,
-                        bool binds_ports, struct holder_thread **thread, json_t **description,
+                        bool binds_ports, struct holder_thread **out, json_t **description,
                         struct error *err);
 /* Asks the session to end, and does not wait. */
 void holder_thread_cancel(struct holder_thread *thread);
@@ -19,5 +19,5 @@ void holder_thread_cancel(struct holder_thread *thread);
 const char *holder_thread_end_id(const struct holder_thread *thread);
 bool holder_thread_has_ended(const struct holder_thread *thread);
 /* Ends the session if it is still live, waits until its end is in the log, and frees the thread.
- * `thread` may point to NULL. */
-void holder_thread_join(struct holder_thread **thread);
+ * `held` may point to NULL. */
+void holder_thread_join(struct holder_thread **held);
