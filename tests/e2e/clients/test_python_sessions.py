@@ -210,11 +210,7 @@ def test_a_tunnel_reaches_only_its_own_session_and_leaves_no_descriptor(here, cl
     work = client.channel("c")
     before = len(os.listdir("/proc/self/fd"))
     with work.session(publish=DIGEST_PORT) as old:
-        start_serving(old)
-        with hold(old.ports[DIGEST_PORT]) as peer:
-            here.call("session", "stop", "c")
-            with pytest.raises(ConnectionResetError):
-                peer.recv(1)
+        here.call("session", "stop", "c")
         with work.session(publish=DIGEST_PORT) as new:
             start_serving(new)
             port_checks.check_half_close(new.ports[DIGEST_PORT], 1)
@@ -222,6 +218,17 @@ def test_a_tunnel_reaches_only_its_own_session_and_leaves_no_descriptor(here, cl
                 assert is_closed(peer)
     assert f"the session {old.id} on 'c' has ended" in caplog.text
     wait_for(lambda: len(os.listdir("/proc/self/fd")) <= before)
+
+
+@reached_by("server", "tls")
+def test_a_connection_whose_tunnel_breaks_is_reset(here, client):
+    with sessions_of(here) as start:
+        theirs = start(f"--publish={DIGEST_PORT}", "-e", f"SOURCE={port_checks.SERVER}")
+        theirs.start_sh('exec python3 -c "$SOURCE"')
+        with client.channel("c").attach() as s, hold(s.ports[DIGEST_PORT]) as peer:
+            here.call("token", "revoke", "all")
+            with pytest.raises(ConnectionResetError):
+                peer.recv(1)
 
 
 def test_attaching_to_a_session_leaves_it_running(here, client):
