@@ -1325,9 +1325,7 @@ components:
       dependentRequired: {base64: [offset]}
       properties:
         offset:
-          type: integer
-          format: int64
-          minimum: 0
+          $ref: '#/components/schemas/Number'
           description: How many bytes of stdin came before these
         base64:
           $ref: '#/components/schemas/Base64'

@@ -107,9 +107,12 @@ int route_session_port(struct exchange *exchange, const struct broker *broker, s
     return 0;
 }
 
+/* JSON has one type of number, so 4.0 is as good as 4. */
 static int check_offset(const json_t *value, struct error *err)
 {
-    return json_is_integer(value) && json_integer_value(value) >= 0
+    double offset = json_number_value(value);
+    return json_is_number(value) && offset >= 0 && offset < 1e15 &&
+                   offset == (double)(uint64_t)offset
                ? 0
                : json_validate_wrong_type("a whole number", err);
 }
@@ -136,7 +139,7 @@ static int read_piece(struct exchange *exchange, struct live_input_piece *piece,
     if (exchange_read_json(exchange, check_input, &document, err) < 0)
         return -1;
     const char *terminal = value_text(document, "terminal");
-    piece->offset = value_number(document, "offset");
+    piece->offset = (uint64_t)json_number_value(json_object_get(document, "offset"));
     piece->ends_stdin = json_is_true(json_object_get(document, "end"));
     if (!base64_decode(value_text(document, "base64"), &piece->bytes) ||
         piece->bytes.size > MAX_INPUT_BYTES) {

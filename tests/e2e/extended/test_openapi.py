@@ -17,6 +17,8 @@ expected-statuses = ["2xx", "304", "403", "404", "409", "416", "422"]
 def test_schemathesis_finds_no_fault(network, serve, solo):
     program = CLIENTS / "schemathesis/bin/schemathesis"
     need(program.exists(), "schemathesis, which scripts/test --all installs")
+    allowed = {"sessions": {"count": 8}, "publish": True}
+    solo.set_policy({"grants": allowed, "tokens": {"all": {"grants": allowed}}})
     server = serve("--timeout=2s")
     server.sh("echo hello | tee out.txt", channel="job")
     (solo.home / "schemathesis.toml").write_text(SETTINGS)
@@ -33,4 +35,7 @@ def test_schemathesis_finds_no_fault(network, serve, solo):
     result = subprocess.run(argv, cwd=solo.home, env=env, check=False, timeout=1200)
     assert result.returncode == 0
     assert server.metric('outseal_runs_total{status="exited"}') > 10
+    server.close()
+    events = [entry["session_event"] for entry in solo.json("log")]
+    assert events.count("start") == events.count("end") > 0 and solo.json("session", "ls") == []
     assert all(solo.json("verify", channel["head"])["ok"] for channel in solo.json("channels"))

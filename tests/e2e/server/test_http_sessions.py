@@ -138,7 +138,7 @@ def test_stdin_is_streamed_and_a_repeated_piece_adds_nothing(server):
         assert send(server, run, 0, b"one\n") == {"offset": 4, "open": True}
         assert next(read_events(response)).data == {"text": "one\n"}
     assert send(server, run, 0, b"one\n")["offset"] == 4
-    assert send(server, run, 2, b"e\ntwo\n")["offset"] == 8
+    assert send(server, run, 2.0, b"e\ntwo\n")["offset"] == 8
     send(server, run, 9, b"gap", status=409, says="8 bytes")
     send(server, run, 8, bytes(256 * 1024 + 1), status=400, says="at most")
     send(server, run, 8, b"", terminal="80x24", status=409, says="no terminal")
