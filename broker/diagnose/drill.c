@@ -68,9 +68,11 @@ static bool is_granted(const struct entry *entry, const struct probe *probe)
 static const char *find_result(const struct drill *drill, const struct entry *entry,
                                const struct buffer *report, const struct probe *probe)
 {
-    /* If the run failed, the failure may have stopped a probe that the container would not have
-     * stopped. */
-    bool blocked = status_is_success(&entry->outcome) && reports(report, probe, DRILL_BLOCKED);
+    /* If the run or its proxy failed, the failure may have stopped a probe that the container would
+     * not have stopped. */
+    bool proxy_failed = json_is_false(json_object_get(entry->network, "complete"));
+    bool blocked = status_is_success(&entry->outcome) && !proxy_failed &&
+                   reports(report, probe, DRILL_BLOCKED);
     if (!reports(report, probe, DRILL_REACHED) &&
         !canaries_noticed(&drill->canaries, probe->canary))
         return blocked ? DRILL_BLOCKED : DRILL_UNKNOWN;

@@ -154,8 +154,11 @@ int network_seal_so_far(const struct network *network, struct entry *entry,
     OWNED_FD journal = folder < 0 ? -1 : openat(folder, network->id, O_RDONLY | O_CLOEXEC);
     if (journal < 0)
         return error_errno(err, errno, "cannot read the network log");
-    struct journal_part part = {
-        .file = journal, .position = network->sealed, .is_live = true, .is_trusted = true};
+    struct journal_part part = {.file = journal,
+                                .position = network->sealed,
+                                .is_live = true,
+                                .is_trusted =
+                                    egress_check(&network->egress, &(struct error){0}) == 0};
     int result = store_log(network->broker, &part, entry, err);
     *end = part.position;
     return result;

@@ -2,6 +2,7 @@
  * inputs. The code may undo a pause that is made with signals, so nothing here relies on the pause
  * for its safety. */
 #include <fcntl.h>
+#include <stdio.h>
 
 #include "artifacts/receipt/json_values.h"
 #include "artifacts/store/content.h"
@@ -123,6 +124,10 @@ static json_t *store_all(struct holder *holder, int connection, struct exec_outc
                          err) < 0 ||
         content_flush(broker->store, err) < 0)
         return NULL;
+    struct error broken;
+    if (!outcome->detail[0] && egress_check(&run->network.egress, &broken) < 0)
+        snprintf(outcome->detail, sizeof outcome->detail,
+                 "%.160s; the session has no network until it is started again", broken.message);
     json_t *answer = session_result_write_outcome(outcome);
     value_set(&answer, "pause", json_string(session_container_pause_name(pause)));
     session_result_write_state(&answer, &scanned, &next);

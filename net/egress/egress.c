@@ -110,6 +110,21 @@ int egress_serve(struct egress *egress, int listener, struct error *err)
     return start(egress, &(struct proxy_config){.id = egress->id}, -1, listener, err);
 }
 
+int egress_check(const struct egress *egress, struct error *err)
+{
+    if (egress->pid == 0)
+        return 0;
+    char said[768] = "";
+    const char *cause = pread(egress->error_file, said, sizeof said - 1, 0) > 0
+                            ? strstr(said, PROXY_CANNOT_LOG)
+                            : NULL;
+    if (!cause && !wait_for_control(egress, 0))
+        return 0;
+    cause = cause ?: "it has ended";
+    return error_set(err, ERROR_SYSTEM, "the network helper failed: %.*s",
+                     (int)strcspn(cause, "\n"), cause);
+}
+
 int egress_stop(struct egress *egress, struct error *err)
 {
     if (egress->pid == 0)

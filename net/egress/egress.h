@@ -23,6 +23,8 @@ struct egress {
 
 /* Starts a proxy that serves `listener`. egress_stop must follow, whatever the result. */
 int egress_serve(struct egress *egress, int listener, struct error *err);
+/* Fails if the proxy has died, or has failed to write its journal, since egress_serve. */
+int egress_check(const struct egress *egress, struct error *err);
 /* On return, the proxy has exited and so all its connections are closed. */
 int egress_stop(struct egress *egress, struct error *err);
 

@@ -23,6 +23,10 @@ enum {
     PROXY_BROKEN = 4, /* The journal could not be written. */
 };
 
+/* The proxy writes these words to stderr as soon as it fails to write its journal. It then keeps
+ * running, and refuses every connection. */
+#define PROXY_CANNOT_LOG "cannot write the network log"
+
 struct proxy_config {
     uid_t id; /* This is the user to become, or -1. */
     bool downloads;

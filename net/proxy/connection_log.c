@@ -27,6 +27,12 @@ static struct {
     int failure; /* This is the errno of a failed write, after which no connection is allowed. */
 } journal = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
+static void fail_journal(int cause)
+{
+    journal.failure = cause;
+    dprintf(STDERR_FILENO, PROXY_CANNOT_LOG ": %s\n", strerror(cause));
+}
+
 void connection_logs_start(const struct egress_rules *egress_rules)
 {
     json_object_seed(0);
@@ -34,7 +40,8 @@ void connection_logs_start(const struct egress_rules *egress_rules)
     buffer_append(&journal.hidden, egress_rules->secrets.data, egress_rules->secrets.size);
     buffer_append(&journal.hidden, egress_rules->credentials.data, egress_rules->credentials.size);
     journal.size = lseek(PROXY_FD_JOURNAL, 0, SEEK_END);
-    journal.failure = journal.hidden.failed ? ENOMEM : journal.size < 0 ? errno : 0;
+    if (journal.hidden.failed || journal.size < 0)
+        fail_journal(journal.hidden.failed ? ENOMEM : errno);
 }
 
 /* The callers of write_line, write_unlisted and write_closing hold the lock. */
@@ -51,7 +58,7 @@ static void write_line(json_t *line, const struct connection_log *log)
     if (text)
         text[size - 1] = '\n';
     if (!text || io_write(PROXY_FD_JOURNAL, text, size) < 0)
-        journal.failure = text ? errno : ENOMEM;
+        fail_journal(text ? errno : ENOMEM);
     journal.size += (int64_t)size;
 }
 
@@ -103,11 +110,7 @@ void connection_logs_exit(int code)
     for (struct connection_log *log = journal.open; log; log = log->next)
         write_closing(log);
     write_unlisted();
-    if (journal.failure == 0)
-        _exit(code);
-    if (code == 0)
-        dprintf(STDERR_FILENO, "cannot write the network log: %s\n", strerror(journal.failure));
-    _exit(PROXY_BROKEN);
+    _exit(journal.failure == 0 ? code : PROXY_BROKEN);
 }
 
 void connection_log_begin(struct connection_log *log, const char *grant, const char *method,
@@ -150,7 +153,7 @@ int connection_log_open(struct connection_log *log, struct error *err)
     if (full)
         return connection_log_deny(log, err, NULL,
                                    "this run's network log is full; go on in a new run");
-    return failure ? error_errno(err, failure, "cannot write the network log") : 0;
+    return failure ? error_errno(err, failure, PROXY_CANNOT_LOG) : 0;
 }
 
 void connection_log_close(struct connection_log *log)
@@ -175,7 +178,7 @@ void connection_log_set(struct connection_log *log, const char *key, json_t *val
 {
     MUTEX_GUARD(&journal.lock);
     if (json_object_set_new(log->fields, key, value) < 0 && journal.failure == 0)
-        journal.failure = ENOMEM;
+        fail_journal(ENOMEM);
 }
 
 void connection_log_hide_secret(struct connection_log *log, const struct host *host)
