@@ -56,7 +56,7 @@ int exec_in_container(struct container *container, const struct exec_request *re
     stdio_pipes_close_inner(&pipes);
     int result = watchdog_run(container, request, baseline, outcome, err);
     if (container->init.report.type == INIT_NO_CWD)
-        return exec_refuse_cwd(request->cwd, (int)container->init.report.code, err);
+        return exec_refuse_cwd(request->cwd ?: ".", (int)container->init.report.code, err);
     memcpy(outcome->unresolved, container->init.report.unresolved, sizeof outcome->unresolved - 1);
     outcome->started = delivered && container->init.ready;
     return result < 0 ? exec_explain_failure(container, outcome->started, err) : 0;
