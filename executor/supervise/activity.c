@@ -1,13 +1,14 @@
 #include "executor/supervise/activity.h"
 
+#include <fcntl.h>
 #include <sys/statvfs.h>
-#include <sys/sysinfo.h>
 
 #include "base/clock.h"
+#include "base/io.h"
 #include "executor/supervise/amounts.h"
 #include "executor/supervise/proc_stats.h"
 
-#define NOTABLE_LOSS (16 * MIB)
+#define NOTABLE_GROWTH (16 * MIB)
 
 enum {
     /* A container is measured once for each such amount of CPU time that it uses. */
@@ -22,16 +23,34 @@ enum {
     RELEASE_THAWER_MS = 1000,
 };
 
+/* Returns whether `now` is notably more than `least`, which keeps the lowest figure since then. */
+static bool has_grown(uint64_t *least, uint64_t now)
+{
+    bool grown = excess(now, *least) > NOTABLE_GROWTH;
+    *least = grown ? now : smaller(*least, now);
+    return grown;
+}
+
+/* The host's free memory would not show a growing process, because a host that has run for a while
+ * takes such memory from its cache of files. */
+static uint64_t host_memory_in_use(void)
+{
+    static const char *const kinds[] = {"AnonPages:", "Shmem:", "SUnreclaim:", "PageTables:"};
+    char text[2048];
+    io_read_setting(AT_FDCWD, "/proc/meminfo", text, sizeof text);
+    uint64_t kib = 0;
+    for (size_t i = 0; i < COUNT_OF(kinds); i++)
+        kib += io_setting_field(text, kinds[i]);
+    return kib * 1024;
+}
+
 static bool host_lost_room(struct activity *activity, const struct container *container)
 {
-    struct sysinfo host = {0};
     struct statvfs disk = {0};
-    sysinfo(&host);
     fstatvfs(container->quota.dir, &disk);
-    uint64_t free_bytes = (uint64_t)host.freeram * host.mem_unit + disk.f_bavail * disk.f_frsize;
-    bool lost = excess(activity->free_bytes, free_bytes) > NOTABLE_LOSS;
-    activity->free_bytes = lost ? free_bytes : larger(activity->free_bytes, free_bytes);
-    return lost;
+    bool lost_disk =
+        has_grown(&activity->host_disk, (disk.f_blocks - disk.f_bavail) * disk.f_frsize);
+    return has_grown(&activity->host_memory, host_memory_in_use()) || lost_disk;
 }
 
 /* Returns whether the container has used a notable amount of CPU time since it last did. */

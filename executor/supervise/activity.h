@@ -19,7 +19,9 @@ struct activity {
     uint64_t next_check_ms;
     uint64_t active_until_ms;
     uint64_t idle_since_ms; /* or 0 */
-    uint64_t free_bytes;    /* the most memory and disk that were free since the last reading */
+    /* These are the least that the host has had in use since it last lost a notable amount. */
+    uint64_t host_memory;
+    uint64_t host_disk;
 };
 
 /* Returns false if the container should be measured now. Only the watchdog's thread may ask. */
