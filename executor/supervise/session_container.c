@@ -69,6 +69,11 @@ static int start_command(struct container *container, const struct exec_request 
     MUTEX_GUARD(&container->mutex);
     if (!container->running)
         return SESSION_CONTAINER_ENDED;
+    bool is_gvisor = container->init.views[INIT_VIEW_PROC] < 0;
+    if (request->terminal.ws_row && is_gvisor)
+        return error_set(err, ERROR_REFUSED,
+                         "a command under gVisor cannot have a terminal, because programs hang on "
+                         "gVisor's terminals; use --stdin in place of --tty, or another runtime");
     if (init_client_exec(&container->init, request, pipes->inner, theirs))
         return 0;
     return errno == EPIPE || errno == ECONNRESET
