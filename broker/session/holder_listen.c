@@ -7,6 +7,7 @@
 
 #include "artifacts/receipt/json_values.h"
 #include "base/mutex.h"
+#include "base/os/idle_memory.h"
 #include "broker/session/holder_private.h"
 #include "executor/supervise/amounts.h"
 
@@ -125,7 +126,11 @@ static void trim_memory(struct holder *holder)
 {
     MUTEX_GUARD(&holder->store_mutex);
     store_release_memory(holder->broker.store);
-    malloc_trim(0);
+    /* A server's other threads are using its program's pages. */
+    if (holder->settings->owns_process)
+        idle_memory_release();
+    else
+        malloc_trim(0);
 }
 
 static void *listen_until_ended(void *context)

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/os/idle_memory.h"
 #include "net/proxy/forward.h"
 #include "net/proxy/tunnel.h"
 
@@ -12,6 +13,7 @@ enum {
     MAX_CONNECTIONS = 256, /* Further connections wait. This bounds the proxy's memory. */
     STACK_BYTES = 1024 * 1024,
     ACCEPT_RETRY_MS = 50,
+    IDLE_AFTER_MS = 1000,
 };
 
 static sem_t free_slots;
@@ -70,10 +72,23 @@ static void *serve_connection(void *context)
     return NULL;
 }
 
+/* A session's proxy may wait for hours, so it gives back its spare memory meanwhile. */
+static void await_connection(int listener)
+{
+    while (!io_await(listener, IDLE_AFTER_MS)) {
+        /* The caller has taken one slot for the connection that it awaits. */
+        int slots = 0;
+        if (sem_getvalue(&free_slots, &slots) == 0 && slots == MAX_CONNECTIONS - 1) {
+            idle_memory_release();
+            io_await(listener, -1);
+        }
+    }
+}
+
 static bool take_connection(const struct egress_rules *egress_rules, int listener,
                             const pthread_attr_t *attributes)
 {
-    io_await(listener, -1);
+    await_connection(listener);
     OWNED_FD fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
     struct accepted_connection *connection = fd < 0 ? NULL : calloc(1, sizeof *connection);
     if (!connection)
