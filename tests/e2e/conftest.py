@@ -5,15 +5,24 @@ Most tests take a Box (see tests/support/harness.py) through one of the fixtures
 """
 
 import contextlib
+import ctypes
 import os
 import shutil
+import signal
 import tempfile
+import time
 from pathlib import Path
 
 import pytest
 
 pytest.register_assert_rewrite(
-    "direct_client", "harness", "conformance", "http_server", "mcp_client", "agent_suite"
+    "direct_client",
+    "harness",
+    "conformance",
+    "session_conformance",
+    "http_server",
+    "mcp_client",
+    "agent_suite",
 )
 
 from fake_kube_api import FakeKubeApi  # noqa: E402
@@ -32,6 +41,7 @@ from http_server import Server  # noqa: E402
 from network_namespace import IsolatedNetwork, own_network, write_certificates  # noqa: E402
 
 V1_CONTROLLERS = ("memory", "cpu", "pids", "freezer")
+PR_SET_CHILD_SUBREAPER = 36
 
 
 def pytest_collection_modifyitems(config, items):
@@ -119,6 +129,33 @@ def small_disk(solo):
         solo.host("umount --lazy disk")
 
 
+def children():
+    tasks = Path("/proc/self/task").iterdir()
+    return {int(pid) for task in tasks for pid in (task / "children").read_text().split()}
+
+
+@pytest.fixture
+def orphans():
+    """Adopts every process that a broker leaves, and yields a function that names the live ones."""
+    before = children()
+
+    def living():
+        pids = [pid for pid in children() - before if os.waitpid(pid, os.WNOHANG)[0] == 0]
+        # A process that ended just now may have left children of its own.
+        if set(pids) != children() - before:
+            return living()
+        return [Path(f"/proc/{pid}/comm").read_text().strip() for pid in pids]
+
+    prctl = ctypes.CDLL(None).prctl
+    assert prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == 0
+    yield living
+    while living():
+        for pid in children() - before:
+            os.kill(pid, signal.SIGKILL)
+        time.sleep(0.01)
+    prctl(PR_SET_CHILD_SUBREAPER, 0, 0, 0, 0)
+
+
 def own_v1_cgroups():
     lines = Path("/proc/self/cgroup").read_text().splitlines()
     own = {name: line.split(":", 2)[2] for line in lines for name in line.split(":")[1].split(",")}
@@ -171,6 +208,6 @@ def network(request, certificates):
     """Puts the test and its boxes in a new network namespace, where the test can start servers."""
     with own_network(), contextlib.ExitStack() as cleanup:
         network = IsolatedNetwork(certificates, cleanup)
-        for name in {"box", "solo", "user"} & set(request.fixturenames):
+        for name in {"box", "solo", "user", "limited"} & set(request.fixturenames):
             network.admit(request.getfixturevalue(name))
         yield network

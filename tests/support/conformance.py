@@ -88,8 +88,8 @@ def suite_image():
 def start_holding(on, *flags):
     process = on.start("run", "-c", "c", *flags, "--", "python3", "-c", HOLD)
     assert process.stdout.readline(), process.stderr.read()
-    [workspace] = on.workspaces()
-    return process, open(workspace / "volume/tmp/pulse")
+    [pulse] = on.store.glob("cache/runs/*/volume/tmp/pulse")
+    return process, open(pulse)
 
 
 def has_stopped(pulse):
@@ -99,6 +99,9 @@ def has_stopped(pulse):
 
 
 class Conformance:
+    def check_replay(self, on):
+        assert on.json("replay", "c")["same"]
+
     @pytest.mark.parametrize("flags", [[], ["--no-scratch"], EVERY_KIND])
     def test_the_drill_holds(self, on, network, flags):
         on.host("mkdir data")
@@ -133,7 +136,7 @@ class Conformance:
         assert [change["path"] for change in first["changes"]] == ["d/f", "l"]
         assert (second["stdout"], on.out("cat", "c:e/f")) == ("given\nfed\n", b"given\n")
         on.call("verify", "c")
-        assert on.json("replay", "c")["same"]
+        self.check_replay(on)
 
     def test_home_lasts_unless_it_is_hidden_or_too_large(self, on):
         where = "grep ^sandbox: /etc/passwd | cut -d: -f6; echo ~"

@@ -82,6 +82,10 @@ def example(page, words, placeholders=None):
     return text
 
 
+def is_plain_file(path: Path) -> bool:
+    return path.is_file() and not path.is_symlink()
+
+
 def sha256(data):
     return "sha256:" + hashlib.sha256(data).hexdigest()
 
@@ -225,8 +229,9 @@ class Box:
             "TSAN_OPTIONS": f"exitcode=99:atexit_sleep_ms=0:log_path={home}/{RACES}",
         }
         self.started = []
-        self.run_flags = []  # Every run and drill gets these flags.
+        self.run_flags = []  # Every run, drill and session gets these flags.
         self.containers = list  # This function lists the containers of the daemon in use.
+        self.rewrite = lambda args, options: args  # session_steps.py replaces this function.
 
     def use(self, daemon, *flags, image="tool:1"):
         """Makes the box's runs use a Docker daemon."""
@@ -235,8 +240,9 @@ class Box:
         self.containers = daemon.containers
 
     def argv(self, *args):
-        if args[:1] in [("run",), ("drill",)]:
-            args = [args[0], *self.run_flags, *args[1:]]
+        for command in ("run",), ("drill",), ("session", "start"):
+            if args[: len(command)] == command:
+                args = (*command, *self.run_flags, *args[len(command) :])
         return [*self.setup, *self.become, self.program, *args]
 
     def host(self, script):
@@ -246,7 +252,8 @@ class Box:
 
     def start(self, *args, **options):
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        process = subprocess.Popen(self.argv(*args), cwd=self.home, env=self.env, **pipes | options)
+        argv = self.argv(*self.rewrite(args, options))
+        process = subprocess.Popen(argv, cwd=self.home, env=self.env, **pipes | options)
         self.started.append(process)
         return process
 
@@ -318,6 +325,11 @@ class Box:
         envelope = json.loads(self.out("receipt", ref))["dsseEnvelope"]
         return json.loads(base64.b64decode(envelope["payload"]))
 
+    def execution(self, ref: str = "c") -> dict:
+        """Returns what an entry's receipt says about how the entry was carried out."""
+        parameters = self.statement(ref)["predicate"]["buildDefinition"]["internalParameters"]
+        return parameters["execution"]
+
     def export_proof(self, ref="c"):
         (self.home / "key.pem").write_bytes(self.out("key", "show"))
         (self.home / "receipt.json").write_bytes(self.out("receipt", ref))
@@ -341,7 +353,7 @@ class Box:
         """Returns whether `needle` is in any receipt, stored content or file of the store."""
         digests = self.sql("SELECT lower(hex(digest)) FROM chunks")
         held = [self.out("cat", f"sha256:{digest}") for (digest,) in digests]
-        held += [path.read_bytes() for path in self.store.rglob("*") if path.is_file()]
+        held += [path.read_bytes() for path in self.store.rglob("*") if is_plain_file(path)]
         held += [bytes(path) for path in self.store.rglob("*")]
         return any(needle.encode() in data for data in held)
 
@@ -366,10 +378,16 @@ class Box:
         self.setup = []
         return result, int(report.read_text()) * 1024
 
+    def end_sessions(self) -> None:
+        if any(self.store.glob("sessions/*")):
+            for session in self.json("session", "ls"):
+                self.call("session", "stop", session["channel"], code=None)
+
     def close(self):
         for process in self.started:
             process.kill()
             process.wait()
+        self.end_sessions()
         races = "".join(path.read_text() for path in self.home.glob(f"{RACES}.*"))
         subprocess.run(["chmod", "-R", "u+rwX", self.home], capture_output=True, check=False)
         subprocess.run(["rm", "-rf", self.home], check=True)

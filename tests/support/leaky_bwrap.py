@@ -15,7 +15,8 @@ from pathlib import Path
 
 # These constants follow executor/init/protocol.h.
 CONTROL_FD = 3
-COMMAND = struct.Struct("QQII")
+SPEC = struct.Struct("8Q")  # This ends with `session_ms`.
+COMMAND = struct.Struct("QQII8x")  # The padding is the size of a terminal.
 SO_PEEK_OFF = 42
 CALLS = {
     "x86_64": {"seccomp": 317, "close_range": 436, "prctl": 157, "setsid": 112},
@@ -39,11 +40,30 @@ def peek_at_command_file():
     return file
 
 
+def is_session():
+    with socket.socket(fileno=os.dup(CONTROL_FD)) as control:
+        return SPEC.unpack_from(control.recv(1 << 10, socket.MSG_PEEK))[-1] > 0
+
+
+def find_canaries():
+    """Finds the canaries of a session, whose command comes only once the container is ready.
+
+    The drill must have --mount, because that is what tells its two folders apart.
+    """
+    [in_store] = Path(__file__).parents[1].glob("store/cache/runs/*/file")
+    top = Path("/tmp", in_store.parent.name.replace("run_", "outseal-drill-"))
+    folders = [str(path) for path in top.iterdir() if path.is_dir()]
+    return *sorted(folders, key=words.__contains__), str(in_store)
+
+
 words = sys.argv[1:]
-command_file = peek_at_command_file()
-command = os.pread(command_file, 1 << 20, 0)
-# These are the arguments of the drill's probes.
-folder, mounted, in_store = (word.decode() for word in command[COMMAND.size :].split(b"\0")[1:4])
+if is_session():
+    folder, mounted, in_store = find_canaries()
+else:
+    command_file = peek_at_command_file()
+    command = os.pread(command_file, 1 << 20, 0)
+    # These are the arguments of the drill's probes.
+    folder, mounted, in_store = map(bytes.decode, command[COMMAND.size :].split(b"\0")[1:4])
 
 
 def add(*more):

@@ -14,9 +14,27 @@ import socket
 import struct
 import termios
 import urllib.request
+from collections.abc import Callable
 from pathlib import Path
 
 from harness import DEADLINE, wait_for
+
+
+def session_record(box, channel: str = "c") -> dict:
+    """Returns the store's record of a session, which has the holder's `pid` and the `end`'s id."""
+    name = hashlib.sha256(channel.encode()).hexdigest()
+    return json.loads((box.store / "sessions" / name).read_text())
+
+
+def process_family(pid: int) -> list[int]:
+    """Returns a process and all of its descendants."""
+    found = [pid]
+    with contextlib.suppress(OSError):
+        for listing in Path(f"/proc/{pid}/task").glob("*/children"):
+            with contextlib.suppress(OSError):
+                for child in listing.read_text().split():
+                    found += process_family(int(child))
+    return found
 
 
 class LiveSession:
@@ -25,8 +43,9 @@ class LiveSession:
         self.channel = channel
         self.description = box.json("session", "start", channel, *flags)
         self.id = self.description["id"]
-        record = box.store / "sessions" / hashlib.sha256(channel.encode()).hexdigest()
-        self.pid = json.loads(Path(record).read_text())["pid"]
+        record = session_record(box, channel)
+        self.pid, self.end_id = record["pid"], record["end"]
+        self.volume = box.store / "cache/runs" / self.end_id / "volume"
         self.pidfd = os.pidfd_open(self.pid)
 
     def run(self, argv, *flags, code=0, **options):
@@ -34,6 +53,7 @@ class LiveSession:
         result = self.box.call(
             "exec", self.channel, "--json", *flags, "--", *argv, code=code, **options
         )
+        assert result.stdout, result.stderr
         return json.loads(result.stdout)
 
     def sh(self, script, *flags, **options):
@@ -41,6 +61,10 @@ class LiveSession:
 
     def py(self, source, *flags, **options):
         return self.run(["python3", "-c", source], *flags, **options)
+
+    def leave_running(self, source: str, **options) -> dict:
+        """Starts a Python program in the background, and returns the command that started it."""
+        return self.run(["sh", "-c", 'python3 -c "$0" &', source], **options)
 
     def start_sh(self, script, *flags, **options):
         """Starts a script, and returns its `exec` process once the script has printed a line."""
@@ -81,6 +105,9 @@ class LiveSession:
         finally:
             self.signal(signal.SIGKILL)
             os.close(self.pidfd)
+
+
+Start = Callable[..., LiveSession]
 
 
 @contextlib.contextmanager

@@ -201,7 +201,7 @@ class IsolatedNetwork:
         (self.folder / "resolv.conf").write_text("nameserver 127.0.0.1\n")
         (self.folder / "nsswitch.conf").write_text("hosts: files dns\n")
         bind = f"mount --bind {self.folder}/$f /etc/$f"
-        box.setup = in_private_mounts(f"for f in resolv.conf nsswitch.conf; do {bind}; done")
+        box.setup += in_private_mounts(f"for f in resolv.conf nsswitch.conf; do {bind}; done")
         box.env["SSL_CERT_FILE"] = str(self.ca)
         return box
 

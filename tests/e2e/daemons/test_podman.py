@@ -4,6 +4,8 @@ import pytest
 
 import container_daemons
 from conformance import Conformance, suite_image
+from live_session import sessions_of
+from session_conformance import SessionConformance
 
 
 @pytest.fixture(scope="module")
@@ -40,3 +42,18 @@ class TestPodman:
         on.refused("run", "--pids=5", "true", code=125, says="--pids 32 or more")
         on.refused("run", "--runtime=runsc", "true", code=125, says="leave --runtime out")
         assert on.json("log") == []
+
+
+class TestPodmanSessions:
+    @pytest.fixture
+    def start(self, on):
+        with sessions_of(on) as start:
+            yield start
+
+    test_server = SessionConformance.test_a_server_outlives_its_command_and_sees_a_put
+    test_timeout = SessionConformance.test_a_timeout_ends_only_its_own_commands_processes
+    test_terminal = SessionConformance.test_a_command_can_have_a_terminal
+    test_kill = SessionConformance.test_nothing_is_left_when_the_broker_is_killed
+
+    def test_the_drill_holds(self, on):
+        assert on.json("drill", "--session")["drill"]["held"]

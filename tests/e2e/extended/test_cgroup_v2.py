@@ -100,6 +100,43 @@ def test_a_killed_broker_leaves_no_cgroup(guest):
     assert result.stdout == "1\ninterrupted\n"
 
 
+def test_a_session_outlives_the_login_that_started_it(guest):
+    outseal = f"{OUTSEAL} --store ~/session"
+    started = guest.login(f"""set -e
+        {outseal} session start c -q --memory 48M
+        {outseal} exec c -q -- sh -c 'sleep 600 & echo $! >/tmp/pid'
+        basename "$(cut -d: -f3 /proc/self/cgroup)"
+    """)
+    assert started.returncode == 0, started.stderr
+    # A host that has KillUserProcesses does this when the user logs out.
+    assert guest.sh(f"systemctl stop {started.stdout.strip()} || [ $? = 5 ]").returncode == 0
+    later = guest.login(f"""
+        {outseal} exec c --json -- sh -c 'cat /proc/$(cat /tmp/pid)/comm'
+        {outseal} exec c --json -- sh -c 'head -c 256M /dev/zero | tail; sleep 20'
+        for n in $(seq 100); do [ -z "$({LEFT})" ] && break; sleep 0.2; done; {LEFT} >&2
+    """)
+    assert later.stderr == ""
+    alive, hog = map(json.loads, later.stdout.splitlines())
+    assert (alive["stdout"], alive["pause"]) == ("sleep\n", "freezer")
+    assert (hog["status"], hog["limits"]["memory"]["enforced"]) == ("memory_limit", "cgroup-v2")
+
+
+@pytest.mark.parametrize("way", ["user's login", "root's scope"])
+def test_a_killed_holder_leaves_no_process_and_no_cgroup(guest, way):
+    shell, prefix = WAYS[way]
+    result = getattr(guest, shell)(f"""
+        export OUTSEAL_STORE=~/killed-holder
+        {prefix} {OUTSEAL} session start c -q
+        {OUTSEAL} exec c -q -- sh -c 'sleep 600 &'
+        {LEFT} | grep -c outseal-run_
+        kill -9 $(grep -rhoP '"pid":\\K\\d+' $OUTSEAL_STORE/sessions)
+        while grep -qsx sleep /proc/[0-9]*/comm; do :; done
+        {OUTSEAL} log | grep -o interrupted
+        for n in $(seq 100); do [ -z "$({LEFT})" ] && break; sleep 0.2; done; {LEFT}
+    """)
+    assert result.stdout == "1\ninterrupted\n", result.stderr
+
+
 @pytest.mark.parametrize("way", ["user's login"] + (["delegated service"] if LONG else []))
 def test_a_server_limits_runs_side_by_side(guest, base, way):
     shell, prefix = WAYS[way]

@@ -1,22 +1,17 @@
 """Kills commands at random moments, 1,000 times in the long form, and checks the store."""
 
 import collections
-import ctypes
-import os
 import re
 import shutil
 import signal
 import time
 from pathlib import Path
 
-import pytest
-
 from faults import LOG, RUN_ID, SEED, assert_sound, database, make_bundle, seeded_random
 from harness import LONG, MIB, cgroups_of, wait_for
 
 KILLS = 250 if LONG else 10
 KILLS_A_STORE = 25  # so that fsck stays quick
-PR_SET_CHILD_SUBREAPER = 36
 
 STEP = "cmp a b; n=$(($(cat a) + 1)); sleep 99 & echo $n >a; head -c {} /dev/urandom >f; echo $n >b"
 RUN = ["run", "-c", "c", "--", "sh", "-ec"]
@@ -30,33 +25,6 @@ COMMANDS = {
     "prune": (["prune", "--keep", "1"], 1.5),
     "gc": (["gc", "--drop-cache"], 1.5),
 }
-
-
-def children():
-    tasks = Path("/proc/self/task").iterdir()
-    return {int(pid) for task in tasks for pid in (task / "children").read_text().split()}
-
-
-@pytest.fixture
-def orphans():
-    """Adopts every process that a broker leaves, and yields a function that names the live ones."""
-    before = children()
-
-    def living():
-        pids = [pid for pid in children() - before if os.waitpid(pid, os.WNOHANG)[0] == 0]
-        # A process that ended just now may have left children of its own.
-        if set(pids) != children() - before:
-            return living()
-        return [Path(f"/proc/{pid}/comm").read_text().strip() for pid in pids]
-
-    prctl = ctypes.CDLL(None).prctl
-    assert prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == 0
-    yield living
-    while living():
-        for pid in children() - before:
-            os.kill(pid, signal.SIGKILL)
-        time.sleep(0.01)
-    prctl(PR_SET_CHILD_SUBREAPER, 0, 0, 0, 0)
 
 
 class KillTrials:
