@@ -22,6 +22,7 @@ SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 # The workloads always run in this order, because `change` alters what put, size and get read.
 WORKLOADS: dict[str, Callable[[Context], Iterator[report.Row]]] = {
     "empty": steps.empty,
+    "exec": steps.in_session,
     "timeout": steps.timeout,
     "python": python_step.python,
     "http": http_runs.http,

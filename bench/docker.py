@@ -13,6 +13,7 @@ import secrets
 import subprocess
 import tarfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 from bench.context import Context
@@ -39,6 +40,17 @@ def start(context: Context) -> str | None:
     _start_daemon(folder, context.cleanup)
     output("docker", "import", image_tar(context), IMAGE)
     return None
+
+
+@contextlib.contextmanager
+def idle_container() -> Iterator[str]:
+    """Yields the id of a running container that only waits. Call `start` first."""
+    run = ["docker", "run", "--detach", "--network=none", "--pull=never", IMAGE]
+    container = output(*run, "python3", "-c", "import time; time.sleep(3600)").decode().strip()
+    try:
+        yield container
+    finally:
+        output("docker", "rm", "--force", container)
 
 
 def _start_daemon(folder: Path, cleanup: contextlib.ExitStack) -> None:

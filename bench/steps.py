@@ -1,5 +1,6 @@
 """Defines the workloads that time a step as a whole process."""
 
+import contextlib
 import sys
 from collections.abc import Iterator
 from functools import partial
@@ -34,6 +35,29 @@ def empty(context: Context) -> Iterator[Row]:
     check(store.entries() == WARM_UPS + len(figures[0].samples), "a step was not sealed")
     store.verify("c")
     yield Row("an empty step on a channel", "seconds", figures, 2.5)
+
+
+def in_session(context: Context) -> Iterator[Row]:
+    """Times an empty command in a container that is running already."""
+    store = context.new_store()
+    no_docker = docker.start(context)
+    with contextlib.ExitStack() as cleanup:
+        output(*store.command("session", "start", "c"))
+        cleanup.callback(output, *store.command("session", "stop", "c"))
+        reused = "" if no_docker else cleanup.enter_context(docker.idle_container())
+        contenders = [
+            Contender("outseal", partial(timed, *store.command("exec", "c", "-q", "true"))),
+            Contender(
+                "docker exec", partial(timed, "docker", "exec", reused, "true"), missing=no_docker
+            ),
+            _step("outseal run", store, "fresh"),
+        ]
+        context.settle()
+        figures = take_turns(contenders, context.scale.steps, context.slow_peers, WARM_UPS)
+    steps = 2 * (WARM_UPS + len(figures[0].samples))
+    check(store.entries() == steps + 2, "a command, the start or the end was not sealed")
+    store.verify("c")
+    yield Row("an empty command in a session", "seconds", figures, 1)
 
 
 def timeout(context: Context) -> Iterator[Row]:
