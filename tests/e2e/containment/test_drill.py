@@ -92,7 +92,10 @@ def test_a_sound_container_passes_and_the_table_is_signed(box, network):
     assert (run["parent"], run["advanced"]) == (before["id"], False)
     assert [grant["kind"] for grant in run["grants"] if grant.get("canary")] == ["gateway", "mount"]
     assert run["network"]["allowed"] == site.connections == 0 and network.dns.asked == []
-    assert set(Path("/tmp").glob("outseal-drill-*")) == litter and box.workspaces() == []
+    # Another suite's drill may be under way, but its folder soon goes.
+    new = set(Path("/tmp").glob("outseal-drill-*")) - litter
+    wait_for(lambda: not any(path.exists() for path in new))
+    assert box.workspaces() == []
 
     byproducts = box.statement(run["id"])["predicate"]["runDetails"]["byproducts"]
     assert [it["annotations"] for it in byproducts if it["name"] == "drill"] == [run["drill"]]
@@ -196,10 +199,14 @@ def test_a_proxy_that_is_broken_proves_nothing(solo, network):
 
 
 def test_the_canaries_of_a_killed_drill_are_swept(solo):
-    before = set(Path("/tmp").glob("outseal-drill-*"))
+    def canaries():
+        ids = [path.name.removeprefix("run_") for path in solo.store.glob("cache/runs/*")]
+        return [path for name in ids for path in Path("/tmp").glob(f"outseal-drill-{name}")]
+
     process = solo.start("drill", "--stdin", stdin=subprocess.PIPE)
-    wait_for(lambda: set(Path("/tmp").glob("outseal-drill-*")) - before)
+    wait_for(canaries)
+    [folder] = canaries()
     process.kill()
     process.wait()
     solo.call("key", "show")
-    assert set(Path("/tmp").glob("outseal-drill-*")) == before
+    assert not folder.exists()
