@@ -23,7 +23,7 @@ static bool are_safe_modes(const char *numbers)
         if (i == COUNT_OF(safe))
             return false;
     } while (*end == ';');
-    return true;
+    return *end != ':'; /* The modes after a colon have not been checked. */
 }
 
 /* `body` is a whole sequence without its escape. The reports that 'n' and 'c' ask for hold only
