@@ -36,8 +36,8 @@ struct tunnel {
     void *connection;
 };
 
-/* `tunnel` may point to NULL. */
-void tunnel_free(struct tunnel **tunnel);
+/* `held` may point to NULL. */
+void tunnel_free(struct tunnel **held);
 /* Takes ownership of the tunnel, and has the session's holder relay `socket`. */
 void held_sessions_add_tunnel(struct held_sessions *all, const struct broker *owner,
                               struct tunnel *tunnel, int socket);

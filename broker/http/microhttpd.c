@@ -147,14 +147,14 @@ static void relay_over_tls(struct exchange *exchange, struct MHD_Connection *con
     int sent[2] = {-1, -1};
     bool is_ready = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, plain) == 0 &&
                     pipe2(sent, O_CLOEXEC) == 0;
-    OWNED_FD ours = plain[0];
-    OWNED_FD is_sending = sent[1];
     tunnel->sent_all = sent[0];
     deadline_pause(exchange->deadline);
     held_sessions_add_tunnel(&server->sessions, server->owner, tunnel, is_ready ? plain[1] : -1);
     fd_close(&plain[1]);
     if (is_ready)
-        tls_relay_run(session, exchange->socket, ours, closed);
+        tls_relay_run(session, exchange->socket, plain[0], closed);
+    fd_close(&plain[0]);
+    fd_close(&sent[1]);
 }
 
 /* A client must wait for the reply before it sends, so a tunnel that has early bytes gets no socket
