@@ -1,7 +1,7 @@
-/* Recognises git repositories. For a work tree, it reads which files are tracked, and the ignore
- * rules that apply to the whole work tree, which come from core.excludesFile and info/exclude.
- * Unlike git, this module does not check who owns a repository, since nothing in the repository is
- * ever run. */
+/* Recognises git repositories, and lists their config files. For a work tree, it reads which files
+ * are tracked, and the ignore rules that apply to the whole work tree, which come from
+ * core.excludesFile and info/exclude. Unlike git, this module does not check who owns a repository,
+ * since nothing in the repository is ever run. */
 #pragma once
 
 #include "artifacts/git/ignore_patterns.h"

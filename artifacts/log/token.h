@@ -1,6 +1,6 @@
 /* Creates, recognises and removes the bearer tokens with which clients authenticate to an Outseal
- * server. A token may expire, be read-only, or be limited to some channels. The store keeps only a
- * hash of each token, in a signed row. */
+ * server. A token may expire, be read-only, or be limited to some channels, which are named
+ * histories of runs. The store keeps only a hash of each token, in a signed row. */
 #pragma once
 
 #include "artifacts/receipt/entry.h"

@@ -1,5 +1,6 @@
 /* Holds the SQL that reads and writes the three content tables (chunks, large objects and tars),
- * for content.c and bulk_writer.c. New rows are gathered in memory and written in batches, and a
+ * for content.c and bulk_writer.c. Only a chunk's row holds bytes of a file, and the other rows
+ * refer to their parts. New rows are gathered in memory and written in batches, and a
  * chunk that is read is decompressed. The callers do the hashing, and protect the content from
  * garbage collection. */
 #pragma once

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <stdio.h>
+#include <string.h>
 
 static int place_leaf(const struct live_checkout *job, const struct tree_entry *entry, int dir,
                       struct error *err)
@@ -46,6 +47,40 @@ int checkout_live(const struct live_checkout *job, const struct digest *paths,
             continue;
         if ((entry->type == NODE_FOLDER ? place_folder(job, path, entry, dir, err)
                                         : place_leaf(job, entry, dir, err)) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static void count(const struct stat *status, struct dir_usage *usage)
+{
+    usage->bytes += S_ISDIR(status->st_mode) ? 0 : (uint64_t)status->st_size;
+    usage->occupied += dir_occupied(status);
+    usage->entries++;
+}
+
+int checkout_live_measure(struct store *store, const struct digest *paths, int dir,
+                          struct dir_usage *added, struct dir_usage *freed, struct error *err)
+{
+    OWNED_TREE wanted = {0};
+    if (tree_load(store, paths, &wanted, err) < 0)
+        return -1;
+    for (const struct tree_entry *path = wanted.entries; path < wanted.entries + wanted.count;
+         path++) {
+        struct stat old;
+        if (fstatat(dir, path->name, &old, AT_SYMLINK_NOFOLLOW) == 0 && S_ISREG(old.st_mode) &&
+            old.st_nlink == 1)
+            count(&old, freed);
+        bool is_folder = path->type == NODE_FOLDER;
+        OWNED_FD inner = is_folder ? dir_open(dir, path->name) : -1;
+        uint64_t size = path->type == NODE_LINK ? strlen(path->target) : path->size;
+        if (inner < 0)
+            count(&(struct stat){.st_mode = is_folder                 ? S_IFDIR
+                                            : path->type == NODE_LINK ? S_IFLNK
+                                                                      : S_IFREG,
+                                 .st_size = is_folder ? DIR_BLOCK_BYTES : (off_t)size},
+                  added);
+        if (is_folder && checkout_live_measure(store, &path->digest, inner, added, freed, err) < 0)
             return -1;
     }
     return 0;

@@ -13,6 +13,10 @@ struct live_checkout {
     int staging; /* an empty folder on the same file system */
 };
 
+/* Adds to `added` what checkout_live would write for `paths`, and to `freed` the files that it
+ * would replace. `dir` is -1 for a folder that does not exist yet. */
+int checkout_live_measure(struct store *store, const struct digest *paths, int dir,
+                          struct dir_usage *added, struct dir_usage *freed, struct error *err);
 /* Writes every path of the tree `paths` into `dir`, with the content, mode and time that the path
  * has in the tree `source`. */
 int checkout_live(const struct live_checkout *job, const struct digest *paths,

@@ -404,6 +404,12 @@ static int skip_secret(struct scan_walk *walk, const struct disk_entry *found,
     return count_link(walk, item->target, err);
 }
 
+static bool is_empty_folder(const struct tree_entry *folder)
+{
+    struct digest empty = tree_empty();
+    return digest_equal(&folder->digest, &empty);
+}
+
 /* Returns 1 after filling `item`, whose name the caller has set, or 0 if the entry was skipped. */
 static int scan_entry(struct scan_walk *walk, const struct disk_entry *found,
                       struct tree_item *item, struct error *err)
@@ -441,8 +447,14 @@ static int scan_entry(struct scan_walk *walk, const struct disk_entry *found,
     if (secret != 0)
         return secret < 0 ? -1 : skip_secret(walk, found, candidate.before, item, err);
 
-    if (S_ISDIR(mode))
-        return scan_folder(walk, found, &item->entry, err);
+    bool is_mount_point =
+        walk->job->mount_points && buffer_has_item(walk->job->mount_points, walk->path.data);
+    if (is_mount_point && S_ISREG(mode) && found->status.st_size == 0)
+        return 0;
+    if (S_ISDIR(mode)) {
+        int kept = scan_folder(walk, found, &item->entry, err);
+        return is_mount_point && kept > 0 && is_empty_folder(&item->entry) ? 0 : kept;
+    }
     if (S_ISREG(mode)) {
         int kept = scan_file(walk, found, &item->entry, err);
         return kept == HOLDS_SECRET ? skip_secret(walk, found, candidate.before, item, err) : kept;

@@ -42,7 +42,9 @@ struct scan {
     /* If this is set, the folder is the upper layer of an overlay on this tree, and is stored as a
      * layer (artifacts/tree/tree_layer.h). A file that is named like a whiteout is skipped. */
     const struct digest *lower;
-    bool allows_mark_names;       /* stores such a file after all; see checkout.h */
+    bool allows_mark_names; /* stores such a file after all; see checkout.h */
+    /* This lists paths that are left out while they are empty, or is NULL. */
+    const struct buffer *mount_points;
     const struct live_scan *live; /* or NULL, if no process is using the folder */
     struct dir_usage usage;       /* the result: what the state holds */
 };

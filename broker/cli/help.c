@@ -37,7 +37,7 @@ void help_general(void)
            "Usage: outseal COMMAND [FLAGS] ...\n\n"
            "Commands:\n");
     for (const struct command *const *command = commands; *command; command++)
-        printf("  %-13s %s\n", (*command)->name, (*command)->summary);
+        printf("  %-15s %s\n", (*command)->name, (*command)->summary);
     printf("\nFlags:\n");
     help_each_flag(NULL, print_flag);
     printf("\nA REF is CHANNEL, CHANNEL~N for N steps back, or six or more digits of an id.\n"

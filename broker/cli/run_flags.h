@@ -1,5 +1,5 @@
 /* Makes command-line flags from the table in run_request.h, and reads them into a run request.
- * `run` and `drill` take all of these flags. `replay`, `serve` and `mcp` take some. */
+ * `outseal run` takes all of these flags, and other subcommands, such as `serve`, take some. */
 #pragma once
 
 #include "broker/cli/arguments.h"

@@ -7,7 +7,7 @@
  *   check     asks whether the texts that a command would sign hold one of the session's secrets
  *   exec      runs a command, and is answered with its outcome; then follow
  *     cancel    optionally, before that answer
- *     seal      stores the session's files, and is answered with their trees
+ *     seal      stores the session's files, and is answered with their trees, or with "too_late"
  *     sealed    says that an entry with those trees is now the channel's head
  *   put       copies stored files into the live outbox
  *   connect   relays a socket to a published port, until either side closes

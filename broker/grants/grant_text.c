@@ -85,7 +85,7 @@ static void add_bytes(const json_t *object, struct buffer *to)
         buffer_printf(to, "%s out, %s in", units_size(value_number(object, "sent")).text,
                       units_size(value_number(object, "received")).text);
     else
-        buffer_printf(to, "bytes not known");
+        buffer_printf(to, json_object_get(object, "still_open") ? "still open" : "bytes not known");
 }
 
 void grant_text_network(const json_t *totals, struct buffer *to)

@@ -31,21 +31,24 @@ static json_t *describe_totals(const struct journal_totals *totals, bool is_trus
 /* Says which part of a journal to store, and what is known about its proxy. */
 struct journal_part {
     int file; /* or -1 */
-    struct journal_position position;
+    struct journal_position from;
+    struct journal_position *end; /* or NULL */
     bool is_live;
     bool is_trusted; /* This broker has seen no proxy process end abnormally. */
 };
 
-static int store_log(const struct broker *broker, struct journal_part *part, struct entry *entry,
-                     struct error *err)
+static int store_log(const struct broker *broker, const struct journal_part *part,
+                     struct entry *entry, struct error *err)
 {
     OWNED_WRITER writer = {.store = broker->store};
     struct sink sink = object_sink(&writer);
     struct journal_totals totals = {0};
     struct object log;
-    bool stored = (part->file < 0 || journal_write_log(part->file, part->is_live, &part->position,
-                                                       &sink, &totals, err) == 0) &&
-                  object_finish(&writer, &log, err) == 0;
+    OWNED_JOURNAL_POSITION unused = {0};
+    bool stored =
+        (part->file < 0 || journal_write_log(part->file, part->is_live, &part->from,
+                                             part->end ?: &unused, &sink, &totals, err) == 0) &&
+        object_finish(&writer, &log, err) == 0;
     json_auto_t *summary = describe_totals(&totals, part->is_trusted);
     buffer_free(&totals.missing);
     if (!stored || !summary)
@@ -139,7 +142,7 @@ int network_seal(struct network *network, struct entry *entry, struct error *err
     if (!network->broker)
         return 0;
     struct journal_part rest = {.file = network->egress.journal,
-                                .position = network->sealed,
+                                .from = network->sealed,
                                 .is_trusted = !network->egress.crashed};
     return store_log(network->broker, &rest, entry, err);
 }
@@ -155,13 +158,19 @@ int network_seal_so_far(const struct network *network, struct entry *entry,
     if (journal < 0)
         return error_errno(err, errno, "cannot read the network log");
     struct journal_part part = {.file = journal,
-                                .position = network->sealed,
+                                .from = network->sealed,
+                                .end = end,
                                 .is_live = true,
                                 .is_trusted =
                                     egress_check(&network->egress, &(struct error){0}) == 0};
-    int result = store_log(network->broker, &part, entry, err);
-    *end = part.position;
-    return result;
+    return store_log(network->broker, &part, entry, err);
+}
+
+void network_mark_sealed(struct network *network, struct journal_position *end)
+{
+    journal_position_free(&network->sealed);
+    network->sealed = *end;
+    end->open = NULL;
 }
 
 void network_end(struct network *network, bool ended)
@@ -172,6 +181,7 @@ void network_end(struct network *network, bool ended)
     if (ended)
         network_remove_journal(network->broker, network->id);
     fd_close(&network->egress.journal);
+    journal_position_free(&network->sealed);
     network->broker = NULL;
 }
 

@@ -35,11 +35,12 @@ int network_list_hosts(const struct egress_rules *egress_rules, struct buffer *h
                        struct error *err);
 /* After egress_stop, stores the log and names it in the entry. */
 int network_seal(struct network *network, struct entry *entry, struct error *err);
-/* Does the same for a session, whose proxy keeps running. Once the entry is in the log, set
- * `sealed` to `end`. A connection that is still open is listed now, and again when it has closed.
- */
+/* Does the same for a session, whose proxy keeps running, and fills a zeroed `end`. A connection is
+ * listed in every entry during which it was open. */
 int network_seal_so_far(const struct network *network, struct entry *entry,
                         struct journal_position *end, struct error *err);
+/* Makes the next log begin at `end`. Call this once the entry is in the log. */
+void network_mark_sealed(struct network *network, struct journal_position *end);
 /* Closes the journal, and removes it if the run's intent has `ended`. */
 void network_end(struct network *network, bool ended);
 

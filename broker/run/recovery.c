@@ -7,6 +7,9 @@
 #include "artifacts/log/log.h"
 #include "artifacts/log/run_intent.h"
 #include "artifacts/receipt/json_values.h"
+#include "artifacts/receipt/session_entry.h"
+#include "broker/channel/channel.h"
+#include "broker/channel/seal.h"
 #include "broker/core/cache_folder.h"
 #include "broker/core/lock.h"
 #include "broker/core/session_registry.h"
@@ -22,11 +25,22 @@ struct drill_folder recovery_drill_folder(const char *id)
     return path;
 }
 
+/* The intent of a session's end dates from before the session's start. The end should have the last
+ * state that the session sealed, and keeps its older parent only if that state cannot be read. */
+static int follow_last_seal(const struct broker *broker, struct entry *end, struct error *err)
+{
+    if (channel_follow_head(broker, end, NULL, &(struct error){0}) < 0)
+        return 0;
+    return seal_state(broker, end, &end->parent_state, NULL, NULL, err);
+}
+
 static int record(const struct broker *broker, struct entry *entry, struct error *err)
 {
     OWNED_LEASE lease = {0};
-    if (entry->network &&
-        (lease_begin(broker, &lease, err) < 0 || network_recover(broker, entry, err) < 0))
+    bool ends_session = session_entry_event(entry) == SESSION_EVENT_END;
+    if (((entry->network || ends_session) && lease_begin(broker, &lease, err) < 0) ||
+        (entry->network && network_recover(broker, entry, err) < 0) ||
+        (ends_session && follow_last_seal(broker, entry, err) < 0))
         return -1;
     kept_explain(broker, entry);
     return log_append(broker->store, entry, err);

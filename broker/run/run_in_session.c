@@ -7,7 +7,6 @@
  * command wrote. */
 #include <poll.h>
 #include <stdio.h>
-#include <sys/eventfd.h>
 
 #include "artifacts/receipt/json_values.h"
 #include "artifacts/store/content.h"
@@ -24,8 +23,6 @@ struct session_command {
     struct stdio_pipes pipes;
     struct scanned_state scanned;
     uint64_t stdin_size;
-    int stdin_failed; /* turns readable if streamed stdin cannot be recorded */
-    struct error stdin_failure;
 };
 
 static int prepare(struct run *run, struct error *err)
@@ -33,8 +30,8 @@ static int prepare(struct run *run, struct error *err)
     struct session_command *command = run->session_command = malloc(sizeof *command);
     if (!command)
         return error_memory(err);
-    *command = (struct session_command){.connection = -1, .stdin_failed = eventfd(0, EFD_CLOEXEC)};
-    return command->stdin_failed < 0 ? error_errno(err, errno, "cannot prepare the command") : 0;
+    *command = (struct session_command){.connection = -1};
+    return 0;
 }
 
 /* The session's container has its plan already. */
@@ -55,8 +52,6 @@ static int send_step(const struct run *run, const char *op, struct error *err)
                                 0, err);
 }
 
-/* The command must not mistake a failure here for the end of its input. So its pipe stays open
- * until the command has been cancelled. */
 static int record_stdin(void *context, const void *data, size_t size, struct error *err)
 {
     struct run *run = context;
@@ -65,13 +60,9 @@ static int record_stdin(void *context, const void *data, size_t size, struct err
     struct sink file = sink_to_fd(&run->stdin_file);
     command->stdin_size += size;
     if (command->stdin_size > most)
-        error_record(&command->stdin_failure, ERROR_INVALID,
-                     "it is larger than the session's --outbox-size of %s", units_size(most).text);
-    else if (sink_write(&file, data, size, &command->stdin_failure) == 0)
-        return 0;
-    eventfd_write(command->stdin_failed, 1);
-    io_await(command->pipes.stop, -1);
-    return io_cancelled(err);
+        return error_set(err, ERROR_INVALID, "it is larger than the session's --outbox-size of %s",
+                         units_size(most).text);
+    return sink_write(&file, data, size, err);
 }
 
 static int send_command(struct run *run, bool has_stdin, struct error *err)
@@ -98,7 +89,7 @@ static int await_outcome(struct run *run, struct error *err)
     struct session_command *command = run->session_command;
     struct pollfd events[] = {{.fd = command->connection, .events = POLLIN},
                               {.fd = run->request->cancel_fd, .events = POLLIN},
-                              {.fd = command->stdin_failed, .events = POLLIN}};
+                              {.fd = command->pipes.stdin_failed, .events = POLLIN}};
     while (poll(events, COUNT_OF(events), -1) < 0 && errno == EINTR)
         ;
     if (!events[0].revents)
@@ -151,10 +142,19 @@ static int ask_for_seal(struct run *run, struct error *err)
         run_seal_nothing(run, err) < 0)
         return -1;
     broker_phase(run->broker, "sealing");
-    if (send_step(run, "seal", err) < 0 ||
-        session_message_receive(command->connection, &answer, NULL, err) < 0 ||
-        session_result_read_state(run->broker->store, answer, &command->scanned, run->entry, err) <
-            0)
+    send_step(run, "seal", err); /* A holder that has gone may have left its answer. */
+    if (session_message_receive(command->connection, &answer, NULL, err) < 0)
+        return error_wrap(err, "sealing");
+    if (json_object_get(answer, "too_late")) {
+        run->keeps_parent_state = true;
+        snprintf(run->outcome.detail, sizeof run->outcome.detail,
+                 "the session ended while this command's output was waiting to be read, so the "
+                 "output may be cut short; the session's end has the command's files");
+        value_set(&run->entry->execution, "pause", json_string("ended"));
+        return run->entry->execution ? 0 : error_memory(err);
+    }
+    if (session_result_read_state(run->broker->store, answer, &command->scanned, run->entry, err) <
+        0)
         return error_wrap(err, "sealing");
     session_result_read_outcome(answer, &run->outcome);
     value_set(&run->entry->execution, "pause", json_incref(json_object_get(answer, "pause")));
@@ -163,7 +163,7 @@ static int ask_for_seal(struct run *run, struct error *err)
 
 static int execute(struct run *run, struct error *err)
 {
-    const struct error *stdin_failure = &run->session_command->stdin_failure;
+    const struct error *stdin_failure = &run->session_command->pipes.pumps[STDIN_FILENO].failure;
     if (libarchive_load(err) < 0 || content_flush(run->broker->store, err) < 0)
         return -1;
     broker_phase(run->broker, NULL);
@@ -182,6 +182,8 @@ static int execute(struct run *run, struct error *err)
 
 static int store_state(struct run *run, struct error *err)
 {
+    if (run->keeps_parent_state)
+        return 0;
     return state_scan_seal(run->broker, run->entry, &run->session_command->scanned, &run->skipped,
                            NULL, err);
 }
@@ -200,7 +202,6 @@ static void release(struct run *run)
     if (run->ended && run->entry->advanced)
         send_step(run, "sealed", &(struct error){0});
     fd_close(&command->connection);
-    fd_close(&command->stdin_failed);
     scanned_state_free(&command->scanned);
     free(TAKE(run->session_command));
 }

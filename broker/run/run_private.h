@@ -41,7 +41,8 @@ struct run {
     int stdin_file;
     bool ended; /* the run's intent has been removed */
     bool cache_grew;
-    bool outbox_lost; /* the run's pod was killed, and the outbox with it */
+    bool keeps_parent_state; /* the run's session ended before the run could seal its files */
+    bool outbox_lost;        /* the run's pod was killed, and the outbox with it */
 };
 
 /* A site is where a run's container is: new on this machine, in a session, or in a cluster. This

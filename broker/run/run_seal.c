@@ -50,7 +50,7 @@ static int store_and_commit(struct run *run, struct error *err)
         return -1;
     broker_phase(run->broker, "signing");
     status_note_secrets(entry, &run->skipped);
-    entry->advanced = entry->channel[0] && !run->request->drill &&
+    entry->advanced = entry->channel[0] && !run->request->drill && !run->keeps_parent_state &&
                       (!run->request->atomic || status_is_success(&entry->outcome));
     return run_commit(run, err);
 }

@@ -58,8 +58,30 @@ int session_admission_check_form(const struct run_request *request, struct error
     return 0;
 }
 
-/* A command may outlast the policy's longest timeout, as any background process can. The session's
- * lifetime is what the policy bounds. */
+/* Checks the command's own timeout, and the session's image and enforcement, against the caller's
+ * policy. The session's other limits were the starter's to ask for. */
+static int check_policy(const struct run_request *request, const struct admission *admission,
+                        struct error *err)
+{
+    const struct entry *start = &admission->session_start;
+    const struct policy *policy = &admission->policy;
+    const json_t *enforcement = json_object_get(start->execution, "enforcement");
+    struct limits asked = request->limits;
+    struct container_plan plan = {0};
+    OWNED_IMAGE image = {0};
+    for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
+        if (strcmp(value_text(enforcement, limit_rules[limit].field),
+                   engine_enforcement_name(ENFORCED_SAMPLED)) == 0)
+            plan.enforcement[limit] = ENFORCED_SAMPLED;
+    if (policy_resolve_limits(policy, &request->operator_limits, &asked, err) < 0 ||
+        policy_check_image(policy, image_from_resource(start->image, &image) ? &image : NULL, err) <
+            0)
+        return -1;
+    return policy_check_plan(policy, &plan, err);
+}
+
+/* A command with a terminal or in the background may outlast the policy's longest timeout, as any
+ * background process can. The session's lifetime is what the policy bounds. */
 static void choose_limits(const struct run_request *request, const struct entry *start,
                           struct limits *limits)
 {
@@ -79,6 +101,7 @@ int session_admission_check(const struct broker *broker, const struct run_reques
                               &admission->session, err) < 0 ||
         session_grants_check(broker, &admission->policy, &request->operator_grants,
                              request->session, start, err) < 0 ||
+        check_policy(request, admission, err) < 0 ||
         inputs_parse(request->inputs, request->sent_inputs, grants, &admission->policy,
                      &admission->inputs, err) < 0)
         return -1;

@@ -47,6 +47,7 @@ static int scan_tree(const struct state_scan *job, enum state_tree tree,
                         .seen = &copy->index,
                         .secret_filter = &secret_filter,
                         .live = job->live,
+                        .mount_points = tree == STATE_HOME ? job->home_mount_points : NULL,
                         .allows_mark_names = tree == STATE_HOME,
                         .lower = copy->image.present ? &copy->image.digest : NULL};
     struct digest *digest = &scanned->trees[tree].digest;

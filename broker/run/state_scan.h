@@ -32,6 +32,7 @@ struct state_scan {
     const struct stat_tree *stat_tree;       /* of the volume, or NULL */
     struct speculative_tar *speculative_tar; /* gets the outbox's changes, or is NULL */
     const struct live_scan *live;            /* for a session's paused container, or NULL */
+    const struct buffer *home_mount_points;  /* see struct scan */
 };
 
 /* Fills a zeroed `scanned`. No process of the run may be left, unless the job is `live`. */

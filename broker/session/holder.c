@@ -46,7 +46,7 @@ static int commit_start(struct holder *holder, struct error *err)
 {
     struct run *run = &holder->run;
     struct entry *start = run->entry;
-    struct journal_position end = run->network.sealed;
+    OWNED_JOURNAL_POSITION end = {0};
     entry_start(start, ENTRY_RUN, holder->end.origin);
     start->self = holder->start;
     memcpy(start->channel, holder->end.channel, sizeof start->channel);
@@ -60,7 +60,7 @@ static int commit_start(struct holder *holder, struct error *err)
     start->advanced = start->channel[0] && !holder->request.drill;
     if (log_append(run->broker->store, start, err) < 0)
         return -1;
-    run->network.sealed = end;
+    network_mark_sealed(&run->network, &end);
     skipped_free(&run->skipped);
     run->skipped = (struct skipped){0};
     return 0;

@@ -129,13 +129,17 @@ static int share_ending(struct holder *holder, struct exec_outcome *outcome, str
     return 0;
 }
 
-/* Skips a "cancel" that crossed the command's outcome. */
+/* Skips a "cancel" that crossed the command's outcome. If the session has ended and the caller is
+ * slow, this answers the "seal" in advance, and fails. */
 static int await_seal(const struct holder *holder, int connection, struct error *err)
 {
     for (;;) {
         json_auto_t *message = NULL;
-        if (holder_receive(holder, connection, &message, NULL, err) < 0)
+        if (holder_receive(holder, connection, &message, NULL, err) < 0) {
+            session_message_send(connection, json_pack("{sb}", "too_late", true), NULL, 0,
+                                 &(struct error){0});
             return -1;
+        }
         if (strcmp(value_text(message, "op"), "seal") == 0)
             return 0;
     }

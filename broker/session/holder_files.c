@@ -46,12 +46,15 @@ static int scan(struct holder *holder, const struct stat_tree *stat_tree,
     struct run *run = &holder->run;
     struct workspace *workspace = &run->workspace;
     struct live_scan live = {.most_bytes = holder->most_bytes, .copy_dir = workspace->dir};
+    OWNED_BUFFER mount_points = {0};
+    session_container_list_mount_points(holder->container, &mount_points);
     struct state_scan job = {.store = holder->broker.store,
                              .volume = workspace->volume,
                              .copies = workspace->trees,
                              .secrets = &run->admitted.grants.egress_rules.secrets,
                              .stat_tree = stat_tree,
-                             .live = &live};
+                             .live = &live,
+                             .home_mount_points = &mount_points};
     struct timespec clock = stat_cache_clock(workspace->dir);
     int result = state_scan_store(&job, scanned, err);
     for (enum state_tree tree = 0; tree < STATE_TREE_COUNT; tree++)
@@ -141,7 +144,7 @@ int holder_seal(struct holder *holder, int connection, struct exec_outcome outco
 {
     MUTEX_GUARD(&holder->store_mutex);
     OWNED_LEASE lease = {0};
-    struct journal_position end = {0};
+    OWNED_JOURNAL_POSITION end = {0};
     json_t *answer = lease_begin(&holder->broker, &lease, err) < 0
                          ? NULL
                          : store_all(holder, connection, &outcome, &end, err);
@@ -156,7 +159,7 @@ int holder_seal(struct holder *holder, int connection, struct exec_outcome outco
         forget_files(holder);
         return -1;
     }
-    holder->run.network.sealed = end;
+    network_mark_sealed(&holder->run.network, &end);
     return 0;
 }
 
@@ -176,32 +179,23 @@ static int copy_in(const struct holder *holder, const struct digest *paths,
     return result;
 }
 
-static int add_size(void *total, const struct tree_entry *entry, struct error *err)
-{
-    *(uint64_t *)total +=
-        entry->type == NODE_FILE ? dir_round_to_blocks(entry->size) : DIR_BLOCK_BYTES;
-    return 0;
-}
-
 /* Files that took the volume over its quota would end the session, and its unsealed files would be
- * lost. The new state is measured whole, since a put may replace files as well as add them. */
-static int check_put_fits(const struct holder *holder, const struct digest *state,
+ * lost. The container must be paused. */
+static int check_put_fits(const struct holder *holder, const struct buffer *trees,
                           struct error *err)
 {
-    const struct run *run = &holder->run;
-    uint64_t limit = run->admitted.limits.of[LIMIT_OUTBOX_SIZE];
-    uint64_t bytes = 0;
-    struct tree_walk walk = {.store = holder->broker.store, .visit = add_size, .context = &bytes};
-    if (tree_walk(&walk, NULL, state, err) < 0)
-        return -1;
-    for (enum state_tree tree = STATE_HOME; tree < STATE_TREE_COUNT; tree++)
-        if (run->workspace.trees[tree].access == TREE_WRITABLE)
-            bytes += run->workspace.trees[tree].usage.bytes;
-    if (bytes <= limit + DIR_BLOCK_BYTES)
+    uint64_t limit = holder->run.admitted.limits.of[LIMIT_OUTBOX_SIZE];
+    struct dir_usage added = {0};
+    struct dir_usage freed = {0};
+    OWNED_FD outbox = dir_open(holder->run.workspace.dir, WORKSPACE_OUTBOX);
+    BUFFER_EACH (const struct digest, tree, trees)
+        if (checkout_live_measure(holder->broker.store, tree, outbox, &added, &freed, err) < 0)
+            return -1;
+    if (session_container_has_room(holder->container, &added, &freed))
         return 0;
     return error_set(err, ERROR_CONFLICT,
-                     "the files would take the session over its --outbox-size of %s; stop the "
-                     "session, and start one with a larger size",
+                     "the files would take the session over its --outbox-size of %s, which counts "
+                     "/tmp too; remove some files, or start a session with a larger size",
                      units_size(limit).text);
 }
 
@@ -212,16 +206,14 @@ int holder_put(struct holder *holder, int connection, const json_t *message, int
     struct digest state = {0};
     value_to_digest(json_object_get(message, "state"), &state);
     MUTEX_GUARD(&holder->store_mutex);
-    if (session_message_read_bytes(message, "trees", &trees, err) < 0 ||
-        check_put_fits(holder, &state, err) < 0)
+    if (session_message_read_bytes(message, "trees", &trees, err) < 0)
         return -1;
     /* A server that reloads then sees all the new files at once. */
-    const struct engine *engine = holder->run.admitted.choice.engine;
-    int result = 0;
-    engine->pause(holder->container);
+    session_container_pause(holder->container);
+    int result = check_put_fits(holder, &trees, err);
     BUFFER_EACH (const struct digest, tree, &trees)
         result = result < 0 ? -1 : copy_in(holder, tree, &state, WORKSPACE_OUTBOX, err);
-    engine->resume(holder->container);
+    holder->run.admitted.choice.engine->resume(holder->container);
     return result < 0 ? error_wrap(err, "writing to the session")
                       : session_message_send(connection, json_object(), NULL, 0, err);
 }

@@ -1,5 +1,6 @@
-/* Stops a session, and connects to its published ports, from any process that uses the store. A
- * session is a container that stays alive on a channel. Commands go through run_execute instead. */
+/* Describes a session, stops it, and connects to its published ports if the policy allows that. A
+ * session is a container that stays alive for many commands, and any process that uses the store
+ * may call these functions. To run a command in a session, call run_execute. */
 #pragma once
 
 #include "broker/core/session_registry.h"

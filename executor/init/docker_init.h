@@ -5,12 +5,7 @@
  * supervisor, the Outseal process outside the container. The daemon may not have made the container
  * as it was asked to, so the init checks the container's mounts and its own privileges. Under
  * gVisor, the init also measures the deleted files that processes still hold open, because they
- * count towards the disk quota.
- *
- * The daemon cannot pass descriptors to the init, so the init connects to the broker through a Unix
- * socket. The daemon may not have made the container as it was asked to, so the init checks the
- * container's mounts and its own privileges. Under gVisor, the init also measures the deleted files
- * that processes still hold open. */
+ * count towards the disk quota. */
 #pragma once
 
 #include <stdbool.h>

@@ -152,7 +152,7 @@ static int watch_commands(struct pollfd *events)
             terminal_watch(running->terminal, events + 2);
         if (running->pid <= 0)
             timeout_ms = 0; /* The command did not start, and has yet to be reported. */
-        else if (running->terminal && running->terminal->input < 0 && timeout_ms < 0)
+        else if (running->terminal && terminal_needs_timer(running->terminal) && timeout_ms < 0)
             timeout_ms = TERMINAL_END_OF_INPUT_MS;
     }
     return timeout_ms;

@@ -51,6 +51,11 @@ void terminal_watch(const struct terminal *terminal, struct pollfd events[static
                                 .events = POLLOUT};
 }
 
+bool terminal_needs_timer(const struct terminal *terminal)
+{
+    return terminal->input < 0 || terminal->has_no_user;
+}
+
 /* Refills an empty buffer. Returns false at the end of the descriptor. */
 static bool fill(struct terminal_buffer *buffer, int from)
 {

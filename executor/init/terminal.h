@@ -36,6 +36,10 @@ struct terminal {
  * set. Call terminal_close afterwards, whatever the result. */
 int terminal_open(struct terminal *terminal, struct winsize size, int *input, int *output);
 void terminal_close(struct terminal *terminal);
+/* Returns whether terminal_serve must also be called every TERMINAL_END_OF_INPUT_MS. That is so
+ * once the input has ended, and while no process has the terminal open, since one may open it
+ * again. */
+bool terminal_needs_timer(const struct terminal *terminal);
 /* Fills in the events to poll for. */
 void terminal_watch(const struct terminal *terminal, struct pollfd events[static TERMINAL_EVENTS]);
 /* Copies whatever can be copied now. */

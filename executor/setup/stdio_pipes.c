@@ -44,7 +44,7 @@ static int write_stdin(void *context, const void *data, size_t size, struct erro
     const struct pump *pump = context;
     if (sink_write(pump->sink, data, size, err) < 0)
         return -1;
-    return io_write_until(pump->to, pump->stop, data, size) < 0 ? io_cancelled(err) : 0;
+    return io_write_until(pump->to, pump->pipes->stop, data, size) < 0 ? io_cancelled(err) : 0;
 }
 
 /* Passes on the bytes that the pipe holds now, and none that are written later. Returns whether a
@@ -64,14 +64,20 @@ static bool drain_pending(const struct pump *pump)
     return poll(&event, 1, 0) == 0;
 }
 
-/* A sink that fails records its own error, so the pump only closes the pipe. */
+/* An output's sink that fails records its own error, so the pump only closes the pipe. */
 static void *run_pump(void *context)
 {
     struct pump *pump = context;
     bool is_stdin = pump->to >= 0;
     struct sink feed = {write_stdin, pump};
     struct error failure = {0};
-    io_drain_until(pump->from, pump->stop, UINT64_MAX, is_stdin ? &feed : pump->sink, &failure);
+    io_drain_until(pump->from, pump->pipes->stop, UINT64_MAX, is_stdin ? &feed : pump->sink,
+                   &failure);
+    if (is_stdin && failure.message[0] && failure.code != ECANCELED) {
+        pump->failure = failure;
+        eventfd_write(pump->pipes->stdin_failed, 1);
+        io_await(pump->pipes->stop, -1);
+    }
     if (is_stdin || failure.code != ECANCELED || !drain_pending(pump))
         fd_close(&pump->from);
     fd_close(&pump->to);
@@ -83,16 +89,17 @@ int stdio_pipes_open(struct stdio_pipes *pipes, const struct exec_request *reque
 {
     pipes->opened = true;
     pipes->stop = eventfd(0, EFD_CLOEXEC);
+    pipes->stdin_failed = eventfd(0, EFD_CLOEXEC);
     for (size_t i = 0; i < 3; i++) {
         pipes->inner[i] = -1;
         pipes->pumps[i] =
             (struct pump){.from = -1,
                           .to = -1,
-                          .stop = pipes->stop,
+                          .pipes = pipes,
                           .sink = i > 0 ? &request->streams[i - 1] : &request->stdin_copy};
     }
     /* The code can open its own pipe for reading and take the bytes, so no read here may wait. */
-    if (pipes->stop < 0 || open_stdin(pipes, request) < 0 ||
+    if (pipes->stop < 0 || pipes->stdin_failed < 0 || open_stdin(pipes, request) < 0 ||
         open_pipe(&pipes->pumps[1].from, &pipes->inner[1]) < 0 ||
         open_pipe(&pipes->pumps[2].from, &pipes->inner[2]) < 0 ||
         fcntl(pipes->pumps[1].from, F_SETFL, O_NONBLOCK) < 0 ||
@@ -127,6 +134,7 @@ void stdio_pipes_close(struct stdio_pipes *pipes)
         return;
     stdio_pipes_finish(pipes);
     fd_close(&pipes->stop);
+    fd_close(&pipes->stdin_failed);
     for (struct pump *pump = pipes->pumps; pump < pipes->pumps + 3; pump++) {
         fd_close(&pump->from);
         fd_close(&pump->to);

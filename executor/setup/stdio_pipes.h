@@ -10,12 +10,16 @@ struct stdio_pipes {
     bool opened;  /* A zeroed struct may be closed without having been opened. */
     int inner[3]; /* the command's ends */
     int stop;     /* turns readable when the command has ended */
+    /* This turns readable if stdin cannot be read or copied. The command must not mistake that for
+     * the end of its input, so its pipe stays open until `stop`. */
+    int stdin_failed;
     /* A pump copies from a descriptor to `sink`, and for stdin also to `to`. */
     struct pump {
         int from;
         int to;
-        int stop;
+        const struct stdio_pipes *pipes;
         const struct sink *sink;
+        struct error failure;
         struct thread thread;
     } pumps[3];
 };

@@ -1,8 +1,9 @@
-/* Enforces a container's disk quota, and keeps a reserve of the disk free. The quota applies to the
- * container's "volume", which is its working folder (the outbox), home folder and scratch space
- * together. It bounds the disk space that the files occupy, and also the apparent size of the files
- * that will be saved after the run. There are also fixed limits on directory entries, folder depth
- * and link targets.
+/* Measures whether a container is over its disk quota, or has used the reserve that the disk must
+ * keep free, so that the caller can end the container. The quota applies to the container's
+ * "volume", which is its working folder (the outbox), home folder, changes to the image and scratch
+ * space together. It bounds the disk space that the files occupy, and also the apparent size of the
+ * files that will be saved after the run. There are also fixed limits on directory entries, folder
+ * depth and link targets.
  *
  * Walking the volume to add up its files is slow, while asking the file system for its free space
  * is quick. So this module polls the free space, and walks the volume when the free space has

@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/mutex.h"
+#include "executor/setup/standard_mounts.h"
 #include "executor/setup/stdio_pipes.h"
 #include "executor/supervise/amounts.h"
 #include "executor/supervise/exec.h"
@@ -229,4 +230,22 @@ bool session_container_fits(struct container *container, const struct stat_tree 
     MUTEX_GUARD(&container->mutex);
     memcpy(container->found_excess, quota.excess, sizeof container->found_excess);
     return false;
+}
+
+bool session_container_has_room(const struct container *container, const struct dir_usage *added,
+                                const struct dir_usage *freed)
+{
+    struct disk_usage quota = container->quota_at_start;
+    disk_usage_count(&quota, NULL, 0);
+    return !quota.excess[0] &&
+           quota.used.bytes + added->bytes <= quota.allowed.bytes + freed->bytes &&
+           quota.used.occupied + added->occupied <= quota.allowed.occupied + freed->occupied &&
+           quota.used.entries + added->entries <= quota.allowed.entries + freed->entries;
+}
+
+void session_container_list_mount_points(struct container *container, struct buffer *paths)
+{
+    MUTEX_GUARD(&container->mutex);
+    for (const char *path = NULL; (path = buffer_next_item(&container->made_in_home, path));)
+        buffer_append_item(paths, path + strlen(STANDARD_HOME "/"));
 }

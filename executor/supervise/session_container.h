@@ -46,3 +46,8 @@ enum pause_kind session_container_check_pause(struct container *container);
 /* Counts the volume of a paused container, and returns whether it is within the limits. If it is
  * not, the container is about to end. `stat_tree` is the volume's, or NULL. */
 bool session_container_fits(struct container *container, const struct stat_tree *stat_tree);
+/* Returns whether the volume of a paused container would be within the limits after this change. */
+bool session_container_has_room(const struct container *container, const struct dir_usage *added,
+                                const struct dir_usage *freed);
+/* Lists the mount points that Outseal has made in home, as paths that are relative to home. */
+void session_container_list_mount_points(struct container *container, struct buffer *paths);

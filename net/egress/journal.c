@@ -13,8 +13,7 @@ enum {
 struct journal_reader {
     const struct sink *to;
     struct journal_totals *totals;
-    json_t *open; /* This maps the number of each open connection to its fields. */
-    struct journal_position end;
+    struct journal_position *end;
     size_t missing_count;
     bool cannot_write;
 };
@@ -67,30 +66,39 @@ static int fold_line(void *context, const char *line, size_t size, struct error 
     struct journal_reader *reader = context;
     json_auto_t *record = json_loadb(line, size, JSON_REJECT_DUPLICATES, NULL);
     char key[24];
-    reader->end.offset += size + 1;
+    reader->end->offset += size + 1;
     if (take_number(record, "close", key)) {
-        json_object_del(reader->open, key);
+        json_object_del(reader->end->open, key);
         return emit(reader, record, err);
     }
-    if (take_number(record, "open", key) && json_object_size(reader->open) < MAX_OPEN &&
-        json_object_set(reader->open, key, record) == 0)
+    if (take_number(record, "open", key) && json_object_size(reader->end->open) < MAX_OPEN &&
+        json_object_set(reader->end->open, key, record) == 0)
         return 0;
     if (count_of(record, "unlisted") > 0)
-        reader->end.unlisted = count_of(record, "unlisted");
+        reader->end->unlisted = count_of(record, "unlisted");
     else
         reader->totals->whole = false;
     return 0;
 }
 
-int journal_write_log(int file, bool is_live, struct journal_position *position,
-                      const struct sink *to, struct journal_totals *totals, struct error *err)
+void journal_position_free(struct journal_position *position)
 {
-    json_auto_t *open = json_object();
-    struct journal_reader reader = {.to = to, .totals = totals, .open = open, .end = *position};
+    json_decref(TAKE(position->open));
+}
+
+int journal_write_log(int file, bool is_live, const struct journal_position *from,
+                      struct journal_position *end, const struct sink *to,
+                      struct journal_totals *totals, struct error *err)
+{
+    *end = *from;
+    json_t *open = end->open = from->open ? json_deep_copy(from->open) : json_object();
+    if (!open)
+        return error_memory(err);
+    struct journal_reader reader = {.to = to, .totals = totals, .end = end};
     OWNED_LINES lines = {.visit = fold_line, .context = &reader, .longest = JOURNAL_LINE_BYTES};
     struct sink sink = lines_sink(&lines);
     totals->whole = true;
-    if (lseek(file, (off_t)position->offset, SEEK_SET) < 0)
+    if (lseek(file, (off_t)from->offset, SEEK_SET) < 0)
         return error_errno(err, errno, "cannot read");
     /* A part that a crash has garbled must not keep the rest from being signed. */
     if (io_drain(file, JOURNAL_MAX_BYTES, &sink, err) < 0) {
@@ -102,12 +110,15 @@ int journal_write_log(int file, bool is_live, struct journal_position *position,
 
     const char *key;
     json_t *record;
-    json_object_foreach (open, key, record)
-        if (emit(&reader, record, err) < 0)
+    json_object_foreach (open, key, record) {
+        json_auto_t *line = json_copy(record);
+        if (!line || (is_live && json_object_set_new(line, "still_open", json_true()) < 0))
+            return error_memory(err);
+        if (emit(&reader, line, err) < 0)
             return -1;
-    if (reader.end.unlisted > position->unlisted)
-        totals->unlisted = reader.end.unlisted - position->unlisted;
+    }
+    if (end->unlisted > from->unlisted)
+        totals->unlisted = end->unlisted - from->unlisted;
     totals->denied += totals->unlisted;
-    *position = reader.end;
     return buffer_check(&totals->missing, err);
 }

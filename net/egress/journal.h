@@ -41,10 +41,17 @@ struct journal_totals {
 struct journal_position {
     uint64_t offset;
     uint64_t unlisted; /* This is the last count of unlisted denials before the place. */
+    json_t *open;      /* This maps the number of each open connection to its fields, or is NULL. */
 };
 
+#define OWNED_JOURNAL_POSITION OWNED(journal_position_free) struct journal_position
+
+void journal_position_free(struct journal_position *position);
+
 /* Writes the network log, which has one line for each connection and no "open" or "close" field.
- * The log covers the journal from `position`, which is then moved to the journal's end. If the
- * journal `is_live`, the proxy is still running, so a connection that is open is not a fault. */
-int journal_write_log(int file, bool is_live, struct journal_position *position,
-                      const struct sink *to, struct journal_totals *totals, struct error *err);
+ * The log has every connection that was open at any time since `from`, and `end` gets the journal's
+ * end. If the journal `is_live`, the proxy is still running, so a connection that is open is marked
+ * as "still_open", and is not a fault. */
+int journal_write_log(int file, bool is_live, const struct journal_position *from,
+                      struct journal_position *end, const struct sink *to,
+                      struct journal_totals *totals, struct error *err);

@@ -1,7 +1,7 @@
 /* Makes every outgoing connection of the network proxy. A connection is first logged (see
  * connection_log.h), and then goes either to an upstream proxy or to an address that the run's
- * network rules allow. The address is checked as libcurl opens the socket for it, so a second DNS
- * lookup cannot change it. */
+ * network rules allow. For a direct connection, the address is checked as libcurl opens the socket
+ * for it, so a second DNS lookup cannot change it. An upstream proxy makes its own lookup. */
 #pragma once
 
 #include <curl/curl.h>

@@ -174,8 +174,9 @@ static void try_journal(void)
     OWNED_BUFFER log = {0};
     struct sink sink = sink_to_buffer(&log);
     struct journal_totals totals = {0};
-    CHECK_OK(
-        journal_write_log(file, false, &(struct journal_position){0}, &sink, &totals, &problem));
+    OWNED_JOURNAL_POSITION end = {0};
+    CHECK_OK(journal_write_log(file, false, &(struct journal_position){0}, &end, &sink, &totals,
+                               &problem));
     buffer_free(&totals.missing);
     uint64_t counts[2] = {0};
     for (char *rest = log.data; rest && *rest;) {

@@ -13,6 +13,7 @@ import pytest
 import images
 from harness import MIB, Box, bytes_read, in_private_mounts, need_root, need_tools
 from http_server import Server
+from live_session import sessions_of
 from mcp_client import McpClient
 
 LIST = "cd; find . -mindepth 1 -printf '%p %y %m\\n' -type f -printf '%n %T@\\n' | sort"
@@ -223,6 +224,16 @@ def test_the_hosts_files_under_home_can_be_mounted(with_homes: Box) -> None:
     for whole in "/home", "/home/sandbox":
         box.refused("run", f"--mount={whole}", "true", code=125, says="--no-home")
         box.sh("test -f /home/sandbox/file", f"--mount={whole}", "--no-home")
+
+
+def test_a_session_does_not_seal_the_mount_points_in_home(with_homes: Box) -> None:
+    with sessions_of(with_homes) as start:
+        session = start("--mount=/home/sandbox/d/data", "--mount=/home/sandbox/file")
+        assert session.sh("cat ~/file; touch ~/own")["stdout"] == "two\n"
+        with_homes.call("fork", "c", "first")
+        session.sh("touch ~/d/own")
+        with_homes.call("fork", "c", "second")
+    assert (in_home(with_homes, "first"), in_home(with_homes, "second")) == (["own"], ["d", "own"])
 
 
 def test_a_servers_callers_have_their_own_homes_or_none(

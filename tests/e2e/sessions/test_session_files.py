@@ -90,7 +90,9 @@ def test_reads_and_forks_use_the_last_sealed_state(solo, start):
     session.sh("echo sealed > file")
     running = session.start_sh("echo live > file; echo; sleep 99")
     solo.call("fork", "c", "other")
-    assert solo.text("cat", "c:file") == solo.sh("cat file", channel="other")["stdout"] == "sealed\n"
+    assert (
+        solo.text("cat", "c:file") == solo.sh("cat file", channel="other")["stdout"] == "sealed\n"
+    )
     running.send_signal(signal.SIGINT)
     assert running.wait(DEADLINE) == 130
     assert solo.text("cat", "c:file") == "live\n"
@@ -115,7 +117,9 @@ def test_a_put_replaces_what_the_code_left_in_its_way(solo, start):
     canary = solo.home / "canary"
     canary.mkdir()
     (canary / "file").write_text("untouched")
-    solo.host("mkdir -p up/folder; for name in same dir link folder/file; do echo put > up/$name; done")
+    solo.host(
+        "mkdir -p up/folder; for name in same dir link folder/file; do echo put > up/$name; done"
+    )
     solo.call("put", "c", "up/.")
     session = start()
     running = session.start_sh(
@@ -133,7 +137,12 @@ def test_a_put_that_would_pass_the_quota_is_refused_and_the_session_goes_on(solo
     session = start("--outbox-size=4M")
     (solo.home / "large").write_bytes(os.urandom(5 * MIB))
     solo.refused("put", "c", "large", code=2, says="--outbox-size")
-    assert session.sh("ls")["stdout"] == ""
+    assert session.sh("ls; head -c 2M /dev/urandom > /tmp/taken")["stdout"] == ""
+    (solo.home / "large").write_bytes(os.urandom(3 * MIB))
+    solo.refused("put", "c", "large", code=2, says="counts /tmp too")
+    session.sh("mv /tmp/taken large")
+    solo.call("put", "c", "large")
+    assert session.sh("wc -c < large")["stdout"] == f"{3 * MIB}\n"
 
 
 def test_a_secret_stays_out_of_a_sessions_output_and_files(solo, start):

@@ -66,7 +66,9 @@ for n in itertools.count():
 
 
 def serve(session, source, *words):
-    return session.start_sh(f'exec python3 -c "$SOURCE" {" ".join(words)}', "-e", f"SOURCE={source}")
+    return session.start_sh(
+        f'exec python3 -c "$SOURCE" {" ".join(words)}', "-e", f"SOURCE={source}"
+    )
 
 
 def exchange(address, data):
@@ -138,7 +140,7 @@ def test_a_port_is_on_the_loopback_only_and_closes_with_the_session(solo, networ
 
 def test_a_published_port_never_leads_to_a_granted_host(solo, network, start):
     with socket.create_server(("127.0.0.1", 8000)) as canary:
-        session = start("--allow-host=localhost:8000", "--publish=8000")
+        session = start("--allow-host=127.0.0.1:8000", "--publish=8000")
         with session.connect(8000) as connection:
             assert connection.recv(1) == b""
         canary.setblocking(False)

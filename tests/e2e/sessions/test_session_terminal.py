@@ -86,3 +86,11 @@ def test_much_output_arrives_whole_and_a_background_process_survives(start):
     session.sh(writer, "--tty")
     session.sh("until [ $(cat /tmp/rounds 2>&- | wc -l) -gt 20 ]; do sleep 0.01; done")
     assert len(processes_with(seconds)) == 1
+
+
+def test_a_command_can_open_its_terminal_again_after_closing_it(solo, start, terminal):
+    start()
+    script = "exec </dev/null >/dev/null 2>&1; sleep 0.3; { seq 30000; echo last; } >/dev/tty"
+    users = terminal(solo, "sh", "-c", script)
+    users.expect(b"30000\r\nlast")
+    assert users.process.wait(DEADLINE) == 0

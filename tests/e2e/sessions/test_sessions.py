@@ -3,6 +3,7 @@
 import datetime
 import os
 import signal
+import socket
 import subprocess
 
 import pytest
@@ -289,6 +290,8 @@ def test_the_container_dies_with_its_holder(limited, start_limited):
     assert limited.json("show", "c")["id"] == sealed["id"]
     [end] = [it for it in limited.json("log", "c") if it["session_event"] == "end"]
     assert (end["status"], end["advanced"]) == ("interrupted", False)
+    assert limited.text("cat", f"{end['id']}:a") == "sealed\n"
+    limited.call("verify", end["id"])
     assert not cgroups_of(end["id"]) and not limited.workspaces()
     assert start_limited().sh("ls")["stdout"] == "a\n"
 
@@ -302,6 +305,61 @@ def test_each_command_has_the_connections_since_the_last_seal(solo, network, sta
     assert hosts == [["one.example.org"], ["two.example.org"], []]
     assert first["network"]["complete"] and first["grants"] == end["grants"]
     solo.call("verify", "c")
+
+
+def test_a_connection_is_listed_in_every_entry_while_it_is_open(solo, network, start):
+    with socket.create_server(("127.0.0.1", 8000)) as server:
+        session = start("--allow-host=127.0.0.1:8000")
+        session.sh("mkfifo /tmp/send")
+        session.leave_running(
+            "import socket\n"
+            "with socket.create_connection(('127.0.0.1', 8000)) as out:\n"
+            "    while data := open('/tmp/send', 'rb').read(): out.sendall(data)"
+        )
+        server.settimeout(DEADLINE)
+        with server.accept()[0] as accepted:
+            session.sh("true")
+            sender = session.sh("printf private > /tmp/send")
+            assert accepted.recv(7) == b"private"
+            end = session.stop()
+    [listed] = solo.connections(sender["id"])
+    assert (listed["host"], listed["still_open"], listed["sent"]) == ("127.0.0.1", True, None)
+    assert sender["network"]["allowed"] == 1 and "still open" in solo.text("grants", sender["id"])
+    [closed] = solo.connections(end["id"])
+    assert "still_open" not in closed and closed["sent"] == 7 and end["network"]["complete"]
+
+
+def test_a_command_keeps_its_exit_code_if_the_session_ends_before_its_output_is_read(solo, start):
+    session = start()
+    script = "echo r > result; echo; head -c 150000 /dev/zero; touch /tmp/done; exit 3"
+    slow = session.start_sh(script)
+    wait_for(lambda: list(session.volume.glob("*/done")))
+    session.stop()
+    _, errors = slow.communicate(timeout=DEADLINE)
+    assert slow.returncode == 3 and b"may be cut short" in errors
+    last = solo.json("log", "c")[0]
+    assert (last["status"], last["exit_code"], last["advanced"]) == ("exited", 3, False)
+    assert solo.text("cat", "c:result") == "r\n"
+    solo.call("verify", last["id"])
+
+
+def test_stdin_that_cannot_be_read_cancels_the_command(solo, start):
+    session = start()
+    folder = os.open(solo.home, os.O_RDONLY)
+    process = solo.start("exec", "c", "--stdin", "--", "sh", "-c", "cat; touch ran", stdin=folder)
+    os.close(folder)
+    assert process.wait(DEADLINE) != 0 and b"stdin: cannot read" in process.stderr.read()
+    assert session.sh("ls")["stdout"] == ""
+
+
+def test_a_command_is_held_to_the_policy_as_it_is_now(solo, start):
+    session = start()
+    solo.set_policy({"limits": {"maximum": {"timeout": "10s"}}})
+    solo.refused("exec", "c", "--timeout=1h", "--", "true", code=125, says="--timeout")
+    session.sh("true", "--timeout=10s")
+    solo.set_policy({"images": ["other:1"]})
+    solo.refused("exec", "c", "--", "true", code=125, says="does not allow the image 'host'")
+    assert session.stop()["advanced"]
 
 
 def test_a_name_that_did_not_resolve_is_told_to_its_own_command(start):
