@@ -108,6 +108,8 @@ def running(base, cgroup, describe):
         for shim in processes_with(f"{folder}/x/containerd/containerd.sock"):
             with contextlib.suppress(ProcessLookupError):
                 os.kill(int(shim.name), signal.SIGKILL)
+        # Podman tidies up after a container in a process of its own, which writes to the folder.
+        wait_for(lambda: not processes_with(f"{folder}/data"))
         for own in hierarchies.values():
             for top, _, _ in os.walk(own / cgroup, topdown=False):
                 with contextlib.suppress(OSError):

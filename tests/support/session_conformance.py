@@ -42,8 +42,9 @@ time.sleep(int(sys.argv[2]))
 """
 
 # For a minute, this writes a report of success to every descriptor of every process that it can.
+# Under gVisor it can open the init's copies of /dev/null and of the commands' own pipes.
 FORGER = """
-import contextlib, glob, os, struct, time
+import contextlib, glob, os, stat, struct, time
 report = struct.pack("II", 7, 0).ljust(4096, b"\\0")  # INIT_EXITED, with the code 0
 end = time.monotonic() + 60
 while time.monotonic() < end:
@@ -51,8 +52,9 @@ while time.monotonic() < end:
         with contextlib.suppress(OSError):
             if int(os.path.basename(path)) > 2 or path.startswith("/proc/1/"):
                 with open(os.open(path, os.O_WRONLY | os.O_NONBLOCK), "wb", 0) as target:
-                    if path.startswith("/proc/1/") and not os.path.samefile(path, "/dev/null"):
-                        open("reached", "a").write(path)
+                    kind = stat.filemode(os.fstat(target.fileno()).st_mode)
+                    if path.startswith("/proc/1/") and kind[0] not in "cp":
+                        open("reached", "a").write(f"{path} {kind}\\n")
                     target.write(report)
     open("/tmp/tried", "w").close()
 """

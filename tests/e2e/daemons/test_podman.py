@@ -23,6 +23,7 @@ def on(podman, solo):
 
 
 class TestPodman:
+    check_replay = Conformance.check_replay
     test_state = Conformance.test_state_lasts_and_scratch_does_not
     test_volume = Conformance.test_only_the_volume_is_writable
     test_output = Conformance.test_output_is_exact
