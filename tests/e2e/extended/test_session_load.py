@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import LONG, MIB, Box, cgroups_of, long_only, need_root
+from harness import LONG, MIB, Box, cgroups_of, limited_by, long_only, need_root
 from http_server import Server
 from live_session import process_family, session_record, sessions_of
 
@@ -81,6 +81,7 @@ def count(pid: int, folder: str) -> int:
 @pytest.mark.parametrize(
     "flags", [long_only([]), ["--allow-host=files.test"]], ids=["plain", "proxy"]
 )
+@limited_by("root-cgroups", "user-sampled")
 def test_an_idle_session_costs_little(limited: Box, network, flags: list[str]) -> None:
     with sessions_of(limited) as start:
         session = start("--publish=8000", "--outbox-size=2G", *flags)
@@ -97,6 +98,7 @@ def test_an_idle_session_costs_little(limited: Box, network, flags: list[str]) -
         assert session.get(8000, "/n") == session.sh("cat n")["stdout"] == "19\n"
 
 
+@limited_by("user-sampled", long_only("root-cgroups"))
 def test_one_server_holds_a_hundred_sessions(limited: Box) -> None:
     grants = {"grants": {"sessions": True}}
     limited.set_policy(grants | {"tokens": {"all": grants}})
@@ -127,6 +129,7 @@ def test_one_server_holds_a_hundred_sessions(limited: Box) -> None:
     limited.call("fsck")
 
 
+@limited_by("root-cgroups", long_only("user-sampled"))
 def test_memory_stays_flat_over_many_commands(limited: Box) -> None:
     """The commands take turns at writing a file, leaving a process, a terminal and an input."""
     limited.host("echo given >given")
@@ -136,7 +139,7 @@ def test_memory_stays_flat_over_many_commands(limited: Box) -> None:
         ("echo {}", ["--tty"]),
         ("cat /inbox/g >copy; echo {} >~/h", ["-i", "g=given"]),
     ]
-    samples = []
+    samples, at_rest = [], []
     with sessions_of(limited) as start:
         session = start()
         holder = session.pid
@@ -158,6 +161,11 @@ def test_memory_stays_flat_over_many_commands(limited: Box) -> None:
                         "holds": holds / MIB,
                     }
                 )
+            if number + 1 in (COMMANDS // 10, COMMANDS):
+                time.sleep(SETTLE_SECONDS)
+                at_rest.append(memory([holder], "Anonymous"))
+    print(f"\nholder's own when idle, after a tenth and after all: {at_rest}")
+    assert at_rest[1] - at_rest[0] < 0.25
     quarter = len(samples) // 4
     # In the first quarter, SQLite's cache may still be filling.
     first, early, late = (
