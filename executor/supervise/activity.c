@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/statvfs.h>
+#include <time.h>
 
 #include "base/clock.h"
 #include "base/io.h"
@@ -53,17 +54,26 @@ static bool host_lost_room(struct activity *activity, const struct container *co
     return has_grown(&activity->host_memory, host_memory_in_use()) || lost_disk;
 }
 
+/* A reading is timed by this clock, because on a busy host its wall time is mostly waiting. */
+static uint64_t own_cpu_us(void)
+{
+    struct timespec used = {0};
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+    return (uint64_t)used.tv_sec * 1000000 + (uint64_t)used.tv_nsec / 1000;
+}
+
 /* Returns whether the container has used a notable amount of CPU time since it last did. */
 static bool has_run(struct activity *activity, const struct container *container, uint64_t now)
 {
     bool is_counted = cgroup_counts_cpu(container->cgroup);
     if (!is_counted && !host_lost_room(activity, container) && now < activity->next_check_ms)
         return false;
+    uint64_t began_us = own_cpu_us();
     uint64_t cpu_ms = is_counted
                           ? cgroup_cpu_ms(container->cgroup)
                           : proc_stats_read(container->init.views[INIT_VIEW_PROC], false).cpu_ms;
-    activity->next_check_ms =
-        now + smaller(larger(SAMPLE_MS, SAMPLE_SHARE * (clock_ms() - now)), MAX_SAMPLE_MS);
+    uint64_t rest_ms = SAMPLE_SHARE * (own_cpu_us() - began_us) / 1000;
+    activity->next_check_ms = now + smaller(larger(SAMPLE_MS, rest_ms), MAX_SAMPLE_MS);
     /* A sampled sum drops when a process ends that nobody waits for. */
     uint64_t spent_ms = excess(cpu_ms, activity->cpu_ms) + excess(activity->cpu_ms, cpu_ms);
     if (spent_ms < NOTABLE_CPU_MS)
