@@ -55,10 +55,13 @@ static void append_rule(struct buffer *rules, const char *line)
 int gitignore_read(struct gitignore *file, int dir, const char *path, struct error *err)
 {
     OWNED_BUFFER text = {0};
-    if (gitfile_read(dir, path, &text, err) < 0)
-        return -1;
-    const char *line = buffer_text(&text);
-    const char *end = line + text.size;
+    return gitfile_read(dir, path, &text, err) < 0 ? -1 : gitignore_parse(file, &text, err);
+}
+
+int gitignore_parse(struct gitignore *file, const struct buffer *text, struct error *err)
+{
+    const char *line = buffer_text(text);
+    const char *end = line + text->size;
     if (strncmp(line, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
         line += strlen(BYTE_ORDER_MARK);
     /* For git a NUL ends its line, and for libgit2 it would end the file. */
@@ -78,6 +81,8 @@ int gitignore_read(struct gitignore *file, int dir, const char *path, struct err
 static int make_matcher(const struct gitignore *file, bool ignored, git_repository **matcher,
                         struct error *err)
 {
+    if (libgit2_load(err) < 0)
+        return -1;
     git_config *empty = NULL;
     git_repository *made = NULL;
     bool failed = libgit2.config_new(&empty) < 0 || libgit2.repository_new(&made) < 0 ||

@@ -1,4 +1,4 @@
-/* Loads libgit2 when a git repository is first met, so that other commands do not pay for it.
+/* Loads libgit2 when it is first needed, so that other commands do not pay for it.
  * `libgit2.index_open` is git_index_open, and so on.
  *
  * Hostile code may have written a repository, so libgit2 is never allowed to open one: it would
@@ -13,11 +13,12 @@
 
 /* clang-format off */
 #define LIBGIT2_EACH(DO) \
-    DO(config_free) DO(config_iterator_free) DO(config_iterator_new) DO(config_new) \
-    DO(config_next) DO(config_open_ondisk) DO(config_parse_bool) DO(error_last) \
+    DO(buf_dispose) DO(config_free) DO(config_iterator_free) DO(config_iterator_new) \
+    DO(config_new) DO(config_next) DO(config_open_ondisk) DO(config_parse_bool) DO(error_last) \
     DO(ignore_add_rule) DO(ignore_path_is_ignored) DO(index_find) DO(index_find_prefix) \
-    DO(index_free) DO(index_open) DO(libgit2_init) DO(libgit2_opts) DO(repository_free) \
-    DO(repository_new) DO(repository_set_config)
+    DO(index_free) DO(index_open) DO(libgit2_init) DO(libgit2_opts) DO(merge_file) \
+    DO(merge_file_result_free) DO(odb_hash) DO(oid_tostr) DO(patch_free) DO(patch_from_buffers) \
+    DO(patch_to_buf) DO(repository_free) DO(repository_new) DO(repository_set_config)
 /* clang-format on */
 
 #define LIBGIT2_DECLARE(name) __typeof__(git_##name) *name;

@@ -74,6 +74,7 @@ static int diff_pair(struct diff *diff, const struct entry_pair *pair, struct er
     struct change change = {.kind = kind,
                             .path = diff->path.data,
                             .entry = latest(pair),
+                            .before = pair->before,
                             .parents = diff->parents,
                             .depth = diff->depth};
     int result = is_change_itself(pair) ? diff->visit(diff->context, &change, err) : 0;

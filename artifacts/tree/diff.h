@@ -17,6 +17,7 @@ struct change {
     enum change_kind kind;
     const char *path;
     const struct tree_entry *entry;          /* as it is now; for a deletion, as it was */
+    const struct tree_entry *before;         /* as it was, or NULL for an addition */
     const struct tree_entry *const *parents; /* the folders that lead to it, outermost first */
     size_t depth;                            /* the number of parents */
 };

@@ -7,6 +7,7 @@
 
 #define SKIPPED_SECRET "secret"
 #define SKIPPED_IGNORED "ignored"
+#define SKIPPED_EXCLUDED "excluded"
 #define SKIPPED_CREDENTIALS "credentials" /* the file is taken without them */
 #define SKIPPED_STORE "store"
 #define SKIPPED_RESERVED "reserved" /* a name or path that a root tree cannot hold */

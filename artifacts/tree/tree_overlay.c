@@ -4,7 +4,7 @@
 
 #include "base/os/dir.h"
 
-struct tree_merge {
+struct overlay {
     struct store *store;
     /* This is NULL while the new trees are merged with each other, where the later entry wins
      * whole. */
@@ -12,10 +12,10 @@ struct tree_merge {
     struct buffer path;
 };
 
-static int merge_folders(struct tree_merge *merge, const struct digest *base,
+static int merge_folders(struct overlay *merge, const struct digest *base,
                          const struct digest *over, struct digest *merged, struct error *err);
 
-static int merge_entry(struct tree_merge *merge, const struct tree_entry *old,
+static int merge_entry(struct overlay *merge, const struct tree_entry *old,
                        const struct tree_entry *fresh, struct tree_entry *merged, struct error *err)
 {
     if ((old->type == NODE_FOLDER) != (fresh->type == NODE_FOLDER))
@@ -33,7 +33,7 @@ static int merge_entry(struct tree_merge *merge, const struct tree_entry *old,
     return 0;
 }
 
-static int merge_folders(struct tree_merge *merge, const struct digest *base,
+static int merge_folders(struct overlay *merge, const struct digest *base,
                          const struct digest *over, struct digest *merged, struct error *err)
 {
     OWNED_TREE old = {0};
@@ -71,7 +71,7 @@ static int count_entry(void *context, const struct tree_entry *entry, struct err
 }
 
 /* Merges by halves, so that a put of n paths does not rewrite its top folder n times. */
-static int merge_all(struct tree_merge *merge, const struct digest *trees, size_t count,
+static int merge_all(struct overlay *merge, const struct digest *trees, size_t count,
                      struct digest *merged, struct error *err)
 {
     if (count == 1) {
@@ -91,14 +91,19 @@ int tree_overlay(struct store *store, const struct digest *base, const struct di
 {
     if (count == 0)
         return error_set(err, ERROR_INVALID, "there is nothing to put; name a file or folder");
-    struct tree_merge merge = {.store = store};
+    struct overlay merge = {.store = store};
     struct digest all;
 
     bool done = merge_all(&merge, over, count, &all, err) == 0;
     merge.now = &now;
     done = done && merge_folders(&merge, base, &all, merged, err) == 0;
     buffer_free(&merge.path);
+    return done ? tree_check_limits(store, merged, err) : -1;
+}
+
+int tree_check_limits(struct store *store, const struct digest *root, struct error *err)
+{
     struct tree_walk limits = {
         .store = store, .visit = count_entry, .context = &(struct dir_usage){0}};
-    return done ? tree_walk(&limits, NULL, merged, err) : -1;
+    return tree_walk(&limits, NULL, root, err);
 }

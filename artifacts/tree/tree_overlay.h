@@ -9,3 +9,5 @@
  * file a folder, and the result must be within the limits of a state. */
 int tree_overlay(struct store *store, const struct digest *base, const struct digest *over,
                  size_t count, struct timespec now, struct digest *merged, struct error *err);
+/* Fails if a tree that was put together from others has more than a state may have. */
+int tree_check_limits(struct store *store, const struct digest *root, struct error *err);
