@@ -94,6 +94,22 @@ struct digest_text digest_name(const struct digest *digest)
     return out;
 }
 
+int digest_parse_start(const char *hex, size_t size, struct digest range[static 2],
+                       struct error *err)
+{
+    char whole[2 * sizeof *range + 1] = "";
+    bool is_valid = size >= DIGEST_LEAST_DIGITS && size < sizeof whole;
+    for (size_t i = 0; is_valid && i < 2; i++) {
+        memset(whole, i == 0 ? '0' : 'f', sizeof whole - 1);
+        memcpy(whole, hex, size);
+        is_valid = digest_parse(whole, &range[i]);
+    }
+    return is_valid ? 0
+                    : error_set(err, ERROR_INVALID,
+                                "'%.*s' is not a digest; give from %d to 64 hex digits", (int)size,
+                                hex, DIGEST_LEAST_DIGITS);
+}
+
 bool digest_parse(const char *hex, struct digest *digest)
 {
     return strlen(hex) == 64 &&

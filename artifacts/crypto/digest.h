@@ -42,6 +42,15 @@ struct digest_text digest_hex(const struct digest *digest);
 struct digest_text digest_name(const struct digest *digest);
 bool digest_parse(const char *hex, struct digest *digest);
 
+enum {
+    DIGEST_LEAST_DIGITS = 8,
+};
+
+/* Parses the first `size` characters, which are the start of a digest in hex, into the lowest and
+ * the highest digest that begin that way. */
+int digest_parse_start(const char *hex, size_t size, struct digest range[static 2],
+                       struct error *err);
+
 /* A hash set of digests. A zeroed set is empty. */
 struct digest_set {
     struct digest_slot *slots;

@@ -36,23 +36,39 @@ int log_find_id(struct store *store, const char *id, struct digest *digest, stru
     return read_digest(found, row, digest, err);
 }
 
-/* `text` is the query's only parameter, or NULL if the query has none. */
-static int list_digests(struct store *store, const char *sql, const char *text,
-                        struct buffer *digests, struct error *err)
+static int append_digests(struct store *store, int found, sqlite3_stmt *row, struct buffer *digests,
+                          struct error *err)
 {
-    OWNED_ROW *row = NULL;
     struct digest digest;
-    int found = db_query(store->db, &row, err, sql, text ? "t" : "", text);
     for (; (found = read_digest(found, row, &digest, err)) > 0;
          found = db_next(store->db, row, err))
         buffer_append(digests, &digest, sizeof digest);
     return found < 0 ? -1 : buffer_check(digests, err);
 }
 
+/* `text` is the query's only parameter, or NULL if the query has none. */
+static int list_digests(struct store *store, const char *sql, const char *text,
+                        struct buffer *digests, struct error *err)
+{
+    OWNED_ROW *row = NULL;
+    int found = db_query(store->db, &row, err, sql, text ? "t" : "", text);
+    return append_digests(store, found, row, digests, err);
+}
+
 int log_list_ids(struct store *store, const char *prefix, struct buffer *digests, struct error *err)
 {
     return list_digests(store, "SELECT digest FROM entries WHERE id >= ?1 AND id < ?1 || 'g'",
                         prefix, digests, err);
+}
+
+int log_list_digests(struct store *store, const struct digest range[static 2],
+                     struct buffer *digests, struct error *err)
+{
+    OWNED_ROW *row = NULL;
+    int found =
+        db_query(store->db, &row, err, "SELECT digest FROM entries WHERE digest BETWEEN ? AND ?",
+                 "dd", &range[0], &range[1]);
+    return append_digests(store, found, row, digests, err);
 }
 
 int log_step_back(struct store *store, const char *channel, int64_t *place, struct digest *digest,

@@ -7,7 +7,8 @@
  *  - One commit stores an entry, its place in the log and its channel's head (the channel's current
  *    entry). The same commit deletes the record that the run is under way (see run_intent.h). The
  *    commit is durable on return, and comes after all the content that the entry names.
- *  - A channel's head moves only to an entry whose `previous` is that head.
+ *  - A channel's head moves only to an entry that follows that head; see entry_follows. The head of
+ *    a channel that was dropped is its drop.
  *  - The log is a Merkle tree of the entries' digests, and each entry signs the root of the entries
  *    before it. The last entry therefore vouches for all of them. A new root is signed only if it
  *    extends the root that the last entry signed.
@@ -23,6 +24,9 @@
 int log_check_signer(struct store *store, struct error *err);
 /* Sets the entry's place in the log and its finishing time, then signs and commits it. */
 int log_append(struct store *store, struct entry *entry, struct error *err);
+/* Logs two entries in one commit. */
+int log_append_pair(struct store *store, struct entry *first, struct entry *second,
+                    struct error *err);
 /* Logs the two halves of a rotation, and makes a new key the store's. See rotation_entry.h. */
 int log_append_rotation(struct store *store, struct entry halves[static 2], struct error *err);
 
@@ -52,12 +56,21 @@ int log_step_back(struct store *store, const char *channel, int64_t *place, stru
  * channel. */
 int log_step_back_within(struct store *store, const char *prefix, int64_t *place,
                          struct digest *digest, struct error *err);
+/* Returns 1 if an entry is wanted, or 0. The statement has matched its digest, and is not parsed.
+ */
+typedef int log_test(const void *context, const struct buffer *statement, struct error *err);
+/* Works like log_step_back, but passes over the entries that `test` does not want. */
+int log_search_back(struct store *store, const char *channel, log_test *test, const void *context,
+                    int64_t *place, struct digest *digest, struct error *err);
 /* Replaces `channel` with the next channel name in byte order, or returns 0 after the last. Start
  * with an empty name. The channel that is found may have no head. */
 int log_next_channel(struct store *store, char channel[static CHANNEL_MAX + 1], struct error *err);
 /* Appends the digest of each entry whose id begins with `prefix`. */
 int log_list_ids(struct store *store, const char *prefix, struct buffer *digests,
                  struct error *err);
+/* Appends the digest of each entry whose digest is in the range, including both ends. */
+int log_list_digests(struct store *store, const struct digest range[static 2],
+                     struct buffer *digests, struct error *err);
 /* Appends the digest of each half of a key rotation, imported or not. The store's own are in the
  * order of the log. */
 int log_list_rotations(struct store *store, struct buffer *digests, struct error *err);

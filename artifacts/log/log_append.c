@@ -128,7 +128,8 @@ static int move_head(struct store *store, const struct entry *entry, struct erro
     int found = log_find_head(store, entry->channel, &head, err);
     if (found < 0)
         return -1;
-    if (found ? !digest_equal(&head, &entry->previous.digest) : entry_link_is_set(&entry->previous))
+    const struct entry_link *follows = entry_follows(entry);
+    if (found ? !digest_equal(&head, &follows->digest) : entry_link_is_set(follows))
         return error_set(err, ERROR_CONFLICT, "channel '%s' moved meanwhile; try again",
                          entry->channel);
     return db_change(store->db, err, "REPLACE INTO heads (channel, entry) VALUES (?, ?)", "td",
@@ -199,6 +200,19 @@ int log_append_import(struct store *store, struct entry *import, log_supplier *s
 int log_append(struct store *store, struct entry *entry, struct error *err)
 {
     return log_append_import(store, entry, NULL, NULL, err);
+}
+
+int log_append_pair(struct store *store, struct entry *first, struct entry *second,
+                    struct error *err)
+{
+    if (content_flush(store, err) < 0)
+        return -1;
+    struct log_end end = {.store = store};
+    OWNED_TRANSACTION *db = db_begin(store->db, DB_DURABLE, err);
+    if (!db || find_end(&end, err) < 0 || write_entry(&end, first, err) < 0 ||
+        write_entry(&end, second, err) < 0)
+        return -1;
+    return db_commit(&db, err);
 }
 
 static int write_rotation(struct store *store, struct entry halves[static 2],

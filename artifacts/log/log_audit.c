@@ -113,12 +113,57 @@ static bool holds_any(const struct buffer *statement, const struct buffer *words
     return false;
 }
 
+/* Reads a row that begins with a digest, a statement and a name, and checks the first two. */
+static int read_statement(sqlite3_stmt *row, struct digest *digest, struct buffer *statement,
+                          struct error *err)
+{
+    buffer_truncate(statement, 0);
+    db_column_append(row, 1, statement);
+    if (db_column_bytes(row, 0, digest, sizeof *digest, err) < 0 ||
+        buffer_check(statement, err) < 0)
+        return -1;
+    struct digest actual = receipt_digest(statement);
+    if (!digest_equal(&actual, digest))
+        return error_set(err, ERROR_DAMAGED, "the receipt of %s was %s", db_column_text(row, 2),
+                         statement->size > 0 ? "changed" : "removed");
+    return 0;
+}
+
+#define OWN_STATEMENTS \
+    "SELECT entry, statement, coalesce(id, 'entry ' || position || ' of the log'), position " \
+    "FROM log LEFT JOIN entries ON digest = entry "
+
+int log_search_back(struct store *store, const char *channel, log_test *test, const void *context,
+                    int64_t *place, struct digest *digest, struct error *err)
+{
+    OWNED_BUFFER statement = {0};
+    OWNED_ROW *row = NULL;
+    int found =
+        channel
+            ? db_query(store->db, &row, err,
+                       OWN_STATEMENTS "WHERE channel = ? AND position < ? ORDER BY position DESC",
+                       "ti", channel, *place)
+            : db_query(store->db, &row, err,
+                       OWN_STATEMENTS "WHERE position < ? ORDER BY position DESC", "i", *place);
+    for (; found > 0; found = db_next(store->db, row, err)) {
+        if (!channel && sqlite3_column_int64(row, 3) != *place - 1)
+            return removed((uint64_t)*place - 1, err);
+        *place = sqlite3_column_int64(row, 3);
+        int wanted = read_statement(row, digest, &statement, err) < 0 ||
+                             store_check_interrupt(store, err) < 0
+                         ? -1
+                         : test(context, &statement, err);
+        if (wanted != 0)
+            return wanted;
+    }
+    return found;
+}
+
 int log_search(struct store *store, enum log_part part, const struct buffer *words,
                struct buffer *digests, struct error *err)
 {
     static const char *const queries[] = {
-        [LOG_OWN] = "SELECT entry, statement, coalesce(id, 'entry ' || position || ' of the log'), "
-                    "position FROM log LEFT JOIN entries ON digest = entry ORDER BY position",
+        [LOG_OWN] = OWN_STATEMENTS "ORDER BY position",
         [LOG_IMPORTED] = "SELECT digest, statement, id FROM entries INDEXED BY entries_imported "
                          "WHERE import IS NOT NULL",
     };
@@ -131,15 +176,8 @@ int log_search(struct store *store, enum log_part part, const struct buffer *wor
         if (part == LOG_OWN && (uint64_t)sqlite3_column_int64(row, 3) != place)
             return removed(place, err);
         struct digest digest;
-        buffer_truncate(&statement, 0);
-        db_column_append(row, 1, &statement);
-        if (db_column_bytes(row, 0, &digest, sizeof digest, err) < 0 ||
-            buffer_check(&statement, err) < 0)
+        if (read_statement(row, &digest, &statement, err) < 0)
             return -1;
-        struct digest actual = receipt_digest(&statement);
-        if (!digest_equal(&actual, &digest))
-            return error_set(err, ERROR_DAMAGED, "the receipt of %s was %s", db_column_text(row, 2),
-                             statement.size > 0 ? "changed" : "removed");
         if (!words || holds_any(&statement, words))
             buffer_append(digests, &digest, sizeof digest);
     }

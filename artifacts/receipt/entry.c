@@ -90,6 +90,22 @@ struct entry_link entry_image_source(const struct entry *entry)
                                                                         : (struct entry_link){0};
 }
 
+const struct entry_link *entry_follows(const struct entry *entry)
+{
+    bool continues = entry->kind != ENTRY_RENAME && entry_link_is_set(&entry->previous);
+    return continues ? &entry->previous : &entry->after_drop;
+}
+
+const char *entry_renamed_from(const struct entry *entry)
+{
+    return entry->kind == ENTRY_RENAME ? value_text(entry->request, "from") : "";
+}
+
+const char *entry_renamed_to(const struct entry *entry)
+{
+    return entry->kind == ENTRY_DROP ? value_text(entry->request, "to") : "";
+}
+
 bool entry_link_is_set(const struct entry_link *link)
 {
     return link->id[0] != '\0';
@@ -108,8 +124,8 @@ struct digest entry_leaf(const struct digest *entry)
 
 const char *entry_kind_name(enum entry_kind kind)
 {
-    static const char *const names[] = {"run",    "put", "fork",  "reset",
-                                        "import", "key", "prune", "unknown"};
+    static const char *const names[] = {"run",   "put",   "fork", "reset",  "import", "key",
+                                        "prune", "merge", "drop", "rename", "unknown"};
     return names[kind];
 }
 

@@ -29,6 +29,9 @@ enum entry_kind {
     ENTRY_IMPORT,
     ENTRY_KEY,
     ENTRY_PRUNE,
+    ENTRY_MERGE,
+    ENTRY_DROP,
+    ENTRY_RENAME,
     /* This kind is from a later version of Outseal, so only the fields that all kinds share are
      * read. */
     ENTRY_UNKNOWN,
@@ -106,6 +109,10 @@ struct entry {
     bool advanced;
     struct entry_link previous;
     struct entry_link parent;
+    struct entry_link merged; /* a merge's second parent */
+    /* If the entry starts a new history under a name that was used before, this is the drop that
+     * ended the earlier history. */
+    struct entry_link after_drop;
     struct timestamp started;
     struct timestamp finished;
 
@@ -175,6 +182,13 @@ bool entry_has_writable_root(const struct entry *entry);
 json_t *entry_pinned_image(const struct entry *entry);
 /* Returns the link to the entry that a run's image was committed from, which may be unset. */
 struct entry_link entry_image_source(const struct entry *entry);
+/* Returns the link to the last entry that had advanced the channel's name. That is `previous`,
+ * unless the entry starts a history or a rename has brought one from another name. */
+const struct entry_link *entry_follows(const struct entry *entry);
+/* Returns the name that a rename took the channel from, or "" for any other entry. */
+const char *entry_renamed_from(const struct entry *entry);
+/* Returns the channel's new name if the entry is the drop that is half of a rename, or "". */
+const char *entry_renamed_to(const struct entry *entry);
 bool entry_link_is_set(const struct entry_link *link);
 /* Returns a hash of the link's id and digest, for use as a key in a digest set. */
 struct digest entry_link_key(const struct entry_link *link);

@@ -1,11 +1,10 @@
 /* Parses a statement into an entry. Unknown fields are skipped, but the entry notes whether any of
  * them names content. A known field that is absent or malformed fails the whole statement. */
-#include "artifacts/receipt/statement.h"
-
 #include <string.h>
 
 #include "artifacts/receipt/json_values.h"
 #include "artifacts/receipt/state_tree.h"
+#include "artifacts/receipt/statement.h"
 
 #define INPUT_PREFIX "inbox/"
 
@@ -114,11 +113,15 @@ static bool read_place(const json_t *internal, struct entry *entry)
 {
     const json_t *channel = get(internal, "channel");
     const json_t *replays = get(internal, "replays");
+    const json_t *after_drop = get(internal, "afterDrop");
     entry->execution = json_incref(json_object_get(internal, "execution"));
     return read_text(get(internal, "origin"), entry->origin, sizeof entry->origin) &&
            read_count(get(internal, "logIndex"), &entry->log_index) &&
            value_to_digest(get(internal, "logRoot"), &entry->log_root) &&
            (!replays || read_link(replays, &entry->replays)) &&
+           (!after_drop || statement_read_link(after_drop, &entry->after_drop)) &&
+           (entry->kind != ENTRY_MERGE ||
+            statement_read_link(get(internal, "merged"), &entry->merged)) &&
            (json_is_null(channel) || read_text(channel, entry->channel, sizeof entry->channel)) &&
            read_link(get(internal, "previous"), &entry->previous) &&
            read_link(get(internal, "parent"), &entry->parent) &&
@@ -126,16 +129,21 @@ static bool read_place(const json_t *internal, struct entry *entry)
            read_flag(get(internal, "subjectsComplete"), &entry->files_complete);
 }
 
-/* Tools that know only SLSA read the parent from the dependencies, so that copy must agree with the
- * entry's own link. */
+/* Tools that know only SLSA read the parents from the dependencies, so those copies must agree with
+ * the entry's own links. */
+static bool agrees(const json_t *dependency, const struct entry_link *link)
+{
+    struct digest named;
+    return entry_link_is_set(link)
+               ? read_digest(dependency, &named) && digest_equal(&named, &link->digest)
+               : !dependency;
+}
+
 static bool read_start(const json_t *dependencies, struct entry *entry)
 {
-    const json_t *parent = find(dependencies, "parent");
-    struct digest named;
     return read_digest(find(dependencies, "parent-state"), &entry->parent_state) &&
-           (entry_link_is_set(&entry->parent)
-                ? read_digest(parent, &named) && digest_equal(&named, &entry->parent.digest)
-                : !parent);
+           agrees(find(dependencies, "parent"), &entry->parent) &&
+           (entry->kind != ENTRY_MERGE || agrees(find(dependencies, "merged"), &entry->merged));
 }
 
 static bool read_inputs(const json_t *dependencies, struct entry *entry)
@@ -239,7 +247,8 @@ static bool is_known_dependency(const struct entry *entry, const json_t *resourc
     const json_t *name = get(resource, "name");
     if (is_text(name, "parent") || is_text(name, "parent-state") ||
         is_text(name, STATEMENT_PARENT_HOME) || is_text(name, STATEMENT_PARENT_ROOT) ||
-        (entry->root.present && is_text(name, "image")))
+        (entry->root.present && is_text(name, "image")) ||
+        (entry->kind == ENTRY_MERGE && is_text(name, "merged")))
         return true;
     return entry->kind == ENTRY_RUN &&
            (is_text(name, "image") || is_text(name, "inbox") || is_text(name, "stdin") ||

@@ -1,10 +1,9 @@
 /* Writes an entry as the statement that gets signed. */
-#include "artifacts/receipt/statement.h"
-
 #include <string.h>
 
 #include "artifacts/receipt/json_values.h"
 #include "artifacts/receipt/state_tree.h"
+#include "artifacts/receipt/statement.h"
 #include "base/text.h"
 
 static json_t *bare_resource(const char *name, const struct digest *digest)
@@ -62,6 +61,10 @@ static json_t *encode_internal(const struct entry *entry)
     value_set(&out, "subjectsComplete", json_boolean(entry->files_complete));
     if (entry_link_is_set(&entry->replays))
         value_set(&out, "replays", statement_link(&entry->replays));
+    if (entry_link_is_set(&entry->merged))
+        value_set(&out, "merged", statement_link(&entry->merged));
+    if (entry_link_is_set(&entry->after_drop))
+        value_set(&out, "afterDrop", statement_link(&entry->after_drop));
     if (entry->execution)
         value_set(&out, "execution", json_incref(entry->execution));
     return out;
@@ -93,6 +96,8 @@ static json_t *encode_dependencies(const struct entry *entry)
     json_t *list = json_array();
     if (entry_link_is_set(&entry->parent))
         value_push(&list, bare_resource("parent", &entry->parent.digest));
+    if (entry_link_is_set(&entry->merged))
+        value_push(&list, bare_resource("merged", &entry->merged.digest));
     value_push(&list, bare_resource("parent-state", &entry->parent_state));
     push_parent_tree(&list, STATEMENT_PARENT_HOME, entry, STATE_HOME);
     push_parent_tree(&list, STATEMENT_PARENT_ROOT, entry, STATE_ROOT);

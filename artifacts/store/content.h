@@ -46,6 +46,10 @@ int content_get_composite(struct store *store, enum content_table table,
                           const struct digest *digest, struct composite *composite,
                           struct error *err);
 
+/* Returns how many digests in the range have content, counting no further than 2, and gives one. */
+int content_find_between(struct store *store, const struct digest range[static 2],
+                         struct digest *found, struct error *err);
+
 /* Writes everything that is staged to the database, without syncing. */
 int content_flush(struct store *store, struct error *err);
 /* Discards what was not yet flushed, after the work that staged it has failed. */

@@ -134,3 +134,18 @@ int content_rows_read_composite(struct store *store, enum content_table table,
     composite->size = (uint64_t)sqlite3_column_int64(row, 0);
     return db_column_bytes(row, 1, &composite->parts, sizeof composite->parts, err) < 0 ? -1 : 1;
 }
+
+int content_find_between(struct store *store, const struct digest range[static 2],
+                         struct digest *found, struct error *err)
+{
+    OWNED_ROW *row = NULL;
+    int more = db_query(store->db, &row, err,
+                        "SELECT digest FROM chunks WHERE digest BETWEEN ?1 AND ?2 UNION "
+                        "SELECT digest FROM objects WHERE digest BETWEEN ?1 AND ?2 UNION "
+                        "SELECT digest FROM tars WHERE digest BETWEEN ?1 AND ?2",
+                        "dd", &range[0], &range[1]);
+    if (more <= 0 || db_column_bytes(row, 0, found, sizeof *found, err) < 0)
+        return more == 0 ? 0 : -1;
+    more = db_next(store->db, row, err);
+    return more < 0 ? -1 : 1 + more;
+}

@@ -85,3 +85,21 @@ int checkout_live_measure(struct store *store, const struct digest *paths, int d
     }
     return 0;
 }
+
+int checkout_live_remove(int dir, const char *path, struct error *err)
+{
+    const char *slash = strchr(path, '/');
+    if (!slash)
+        return dir_remove(dir, path) < 0 ? error_errno(err, errno, "cannot remove %s", path) : 0;
+    char name[NAME_MAX + 1];
+    struct stat before;
+    snprintf(name, sizeof name, "%.*s", (int)(slash - path), path);
+    OWNED_FD inner = dir_open_forced(dir, name, S_IRWXU, &before);
+    if (inner < 0)
+        return errno == ENOENT || errno == ENOTDIR || errno == ELOOP
+                   ? 0
+                   : error_errno(err, errno, "cannot open %s", name);
+    int result = checkout_live_remove(inner, slash + 1, err);
+    fchmod(inner, before.st_mode);
+    return result;
+}

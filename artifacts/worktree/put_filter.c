@@ -307,3 +307,34 @@ int put_filter_clean(struct put_filter *filter, const char *name, int *file, str
     status->st_size = (off_t)text.size;
     return *file < 0 ? error_errno(err, errno, "cannot copy %s to memory", name) : changed;
 }
+
+int put_filter_read_excluded(const struct buffer *patterns, struct gitignore *excluded,
+                             struct error *err)
+{
+    OWNED_BUFFER text = {0};
+    for (const char *pattern = NULL; patterns && (pattern = buffer_next_item(patterns, pattern));) {
+        if (!pattern[0] || strchr(pattern, '\n'))
+            return error_set(err, ERROR_INVALID,
+                             "--exclude takes a pattern of one line, such as '*.log'");
+        /* A shell completes a path as ./build, and in an ignore file "#" would begin a comment. */
+        buffer_printf(&text, "%s%s\n", pattern[0] == '#' ? "\\" : "",
+                      pattern + (strncmp(pattern, "./", 2) == 0));
+    }
+    return buffer_check(&text, err) < 0 ? -1 : gitignore_parse(excluded, &text, err);
+}
+
+int put_filter_excludes(struct gitignore *excluded, const char *path, size_t name_size,
+                        bool is_folder, struct error *err)
+{
+    if (!excluded || excluded->rules.size == 0 || !path[0])
+        return 0;
+    OWNED_BUFFER marked = {0};
+    bool matches = false;
+    buffer_printf(&marked, "%s%s", path, is_folder ? "/" : "");
+    if (buffer_check(&marked, err) < 0 ||
+        gitignore_apply(excluded, marked.data, &matches, err) < 0 ||
+        (name_size > 0 && path[name_size] &&
+         gitignore_apply(excluded, marked.data + name_size + 1, &matches, err) < 0))
+        return -1;
+    return matches;
+}

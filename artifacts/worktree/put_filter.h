@@ -13,6 +13,7 @@
  * fails. */
 #pragma once
 
+#include "artifacts/git/ignore_patterns.h"
 #include "artifacts/store/store_detect.h"
 
 struct put_filter {
@@ -47,3 +48,12 @@ int put_filter_clean(struct put_filter *filter, const char *name, int *file, str
                      struct error *err);
 
 void put_filter_leave(struct put_filter *filter);
+
+/* Reads a list of the patterns that the user gave to --exclude. They are written as in .gitignore.
+ */
+int put_filter_read_excluded(const struct buffer *patterns, struct gitignore *excluded,
+                             struct error *err);
+/* Returns 1 if a pattern matches the path, either whole or without its first `name_size` bytes,
+ * which are the name of the named path. `excluded` may be NULL. */
+int put_filter_excludes(struct gitignore *excluded, const char *path, size_t name_size,
+                        bool is_folder, struct error *err);

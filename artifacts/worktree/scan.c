@@ -13,6 +13,7 @@ struct scan_walk {
     struct scan *job;
     bool filters_secrets;
     struct put_filter *filter; /* for a host path */
+    size_t name_size;          /* This much of the path is the name that a host path was given. */
     struct buffer path;
     const struct tree_entry *parents[DIR_MAX_DEPTH];
     unsigned depth;
@@ -421,8 +422,13 @@ static int scan_entry(struct scan_walk *walk, const struct disk_entry *found,
         (walk->filter &&
          put_filter_check(walk->filter, found->name, &found->status, &reason, err) < 0))
         return -1;
-    if (reason) {
-        skip(walk, reason);
+    int excluded = reason ? 0
+                          : put_filter_excludes(walk->job->excluded, buffer_text(&walk->path),
+                                                walk->name_size, S_ISDIR(mode), err);
+    if (excluded < 0)
+        return -1;
+    if (reason || excluded) {
+        skip(walk, reason ?: SKIPPED_EXCLUDED);
         return 0;
     }
     if (walk->job->lower && overlay_is_whiteout(&found->status)) {
@@ -589,13 +595,19 @@ int scan_host_path(struct scan *scan, const char *path, const char *name, struct
                    struct error *err)
 {
     OWNED_PUT_FILTER filter = {.own = scan->store, .takes_all = scan->takes_all};
-    struct scan_walk walk = {.job = scan, .filter = &filter};
+    struct scan_walk walk = {.job = scan, .filter = &filter, .name_size = strlen(name)};
     scan->usage = (struct dir_usage){0};
     struct disk_entry found = {.folder = &(struct scan_folder){.dir = AT_FDCWD}};
     if (stat(path, &found.status) < 0)
         return error_errno(err, errno, "cannot read %s", path);
     if (!S_ISREG(found.status.st_mode) && !S_ISDIR(found.status.st_mode))
         return error_set(err, ERROR_INVALID, "%s is not a file or a folder; save it to one", path);
+
+    int excluded = put_filter_excludes(scan->excluded, name, 0, S_ISDIR(found.status.st_mode), err);
+    if (excluded > 0)
+        skipped_add(scan->skipped, name, SKIPPED_EXCLUDED);
+    if (excluded != 0)
+        return excluded < 0 ? -1 : 0;
 
     OWNED_MEMORY char *real = realpath(path, NULL);
     if (!real)
@@ -613,5 +625,5 @@ int scan_host_path(struct scan *scan, const char *path, const char *name, struct
     if (kept == 0)
         return error_set(err, ERROR_REFUSED, "%s is not something that can be stored", path);
     tree_item_set(item, &scanned.entry);
-    return 0;
+    return 1;
 }

@@ -4,6 +4,7 @@
  * listed as skipped, and so is whatever secret_filter.h or put_filter.h keeps out. */
 #pragma once
 
+#include "artifacts/git/ignore_patterns.h"
 #include "artifacts/tar/speculative_tar.h"
 #include "artifacts/tree/skipped.h"
 #include "artifacts/worktree/secret_filter.h"
@@ -29,7 +30,8 @@ struct scan {
     struct skipped *skipped;
     struct speculative_tar *speculative_tar; /* optional: gets the entries that seem changed */
 
-    /* The next two fields are for scan_host_path. */
+    /* The next three fields are for scan_host_path. */
+    struct gitignore *excluded;  /* see put_filter_excludes */
     bool takes_all;              /* git's ignored files and credentials are taken too */
     struct scan_visitor visitor; /* if `store` is NULL, this gets the entries instead */
 
@@ -56,6 +58,6 @@ int scan_outbox(struct scan *scan, int dir, struct digest *state, struct error *
 
 /* Stores one of the caller's files or folders, filtered as put_filter.h describes, and changes
  * nothing in it. If `path` itself is a link, it is followed. The item is called `name`, and an
- * empty name stands for a folder's contents. */
+ * empty name stands for a folder's contents. Returns 1, or 0 if the path itself is excluded. */
 int scan_host_path(struct scan *scan, const char *path, const char *name, struct tree_item *item,
                    struct error *err);

@@ -7,25 +7,40 @@
 #pragma once
 
 #include "artifacts/receipt/checkpoint.h"
-#include "broker/channel/channel.h"
+#include "artifacts/tree/skipped.h"
+#include "broker/channel/channel_history.h"
+#include "broker/channel/put.h"
 #include "broker/provenance/export.h"
 #include "broker/remote/remote.h"
 #include "broker/run/run.h"
 #include "broker/verify/verify.h"
 #include "broker/view/remote_read_pack.h"
+#include "broker/view/run_output.h"
 
 struct backend {
     /* These operations add an entry to the log, and fill a zeroed `entry` with it. */
     int (*run)(const struct broker *broker, const struct run_request *request, struct entry *entry,
                struct error *err);
     int (*put)(const struct broker *broker, const char *channel, const struct buffer *paths,
-               bool takes_all, struct entry *entry, struct error *err);
+               const struct put_options *options, struct entry *entry, struct error *err);
     int (*fork)(const struct broker *broker, const char *ref, const char *channel,
                 struct entry *entry, struct error *err);
     int (*reset)(const struct broker *broker, const char *channel, const char *ref,
                  struct entry *entry, struct error *err);
+    int (*merge)(const struct broker *broker, const char *ref, const char *channel,
+                 struct entry *entry, struct skipped *conflicts, struct error *err);
+    int (*drop)(const struct broker *broker, const char *channel, const int *cancel_fd,
+                struct entry *entry, struct error *err);
+    int (*rename)(const struct broker *broker, const char *old, const char *new,
+                  const int *cancel_fd, struct entry *entry, struct error *err);
     int (*seal)(const struct broker *broker, const char *ref, struct entry *entry,
                 struct error *err);
+
+    /* These operations are for the runs that have not ended, whichever process started them. */
+    int (*live_runs)(const struct broker *broker, json_t **descriptions, struct error *err);
+    int (*cancel)(const struct broker *broker, const char *id, struct error *err);
+    int (*follow)(const struct broker *broker, const char *id, bool follows,
+                  struct output_position streams[static 2], struct error *err);
 
     /* These operations are for sessions. A command goes to a session through `run`. */
     int (*session_start)(struct broker *broker, const struct run_request *request,

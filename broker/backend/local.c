@@ -5,7 +5,9 @@
 #include "broker/admin/keys.h"
 #include "broker/backend/backend.h"
 #include "broker/cache/eviction.h"
-#include "broker/channel/put_fork_reset.h"
+#include "broker/channel/channel_edit.h"
+#include "broker/channel/live_runs.h"
+#include "broker/channel/merge.h"
 #include "broker/cluster/job_runner.h"
 #include "broker/core/log_merkle.h"
 #include "broker/grants/history.h"
@@ -13,6 +15,7 @@
 #include "broker/run/recovery.h"
 #include "broker/session/holder_process.h"
 #include "broker/session/session_control.h"
+#include "broker/view/describe.h"
 #include "broker/view/retrieve.h"
 
 enum {
@@ -81,10 +84,16 @@ static int describe_key(const struct broker *broker, bool all, json_t **descript
 
 static const struct backend local_backend = {
     .run = run_execute,
-    .put = edit_put,
-    .fork = edit_fork,
-    .reset = edit_reset,
+    .put = put_paths,
+    .fork = channel_fork,
+    .reset = channel_reset,
+    .merge = merge_into_channel,
+    .drop = channel_drop,
+    .rename = channel_rename,
     .seal = seal,
+    .live_runs = describe_live_runs,
+    .cancel = live_runs_cancel,
+    .follow = run_output_follow,
     .session_start = holder_process_start,
     .session_list = session_registry_list,
     .session_describe = session_describe,

@@ -1,7 +1,6 @@
 #include "broker/channel/channel.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -62,7 +61,8 @@ static int check_newest(const struct broker *broker, const char *name, const str
     return more < 0 ? -1 : 0;
 }
 
-static int find_head(const struct broker *broker, const char *name, bool as_record,
+/* Returns 1 with the last entry that advanced the name, which may be a drop, or returns 0. */
+static int find_last(const struct broker *broker, const char *name, bool as_record,
                      struct entry *head, struct error *err)
 {
     if (!caller_sees_channel(broker, name))
@@ -81,28 +81,57 @@ static int find_head(const struct broker *broker, const char *name, bool as_reco
     return 1;
 }
 
+/* A channel that was dropped has no head. Its drop then goes to `drop`, unless that is NULL. */
+static int find_head(const struct broker *broker, const char *name, bool as_record,
+                     struct entry *head, struct entry_link *drop, struct error *err)
+{
+    int found = find_last(broker, name, as_record, head, err);
+    if (found < 0 && keyring_is_revoked_error(err)) {
+        /* A drop frees the name, even if its key is no longer trusted. */
+        entry_free(head);
+        found =
+            find_last(broker, name, true, head, &(struct error){0}) > 0 && head->kind == ENTRY_DROP
+                ? 1
+                : -1;
+    }
+    if (found > 0 && head->kind == ENTRY_DROP) {
+        if (drop)
+            *drop = head->self;
+        entry_free(head);
+        return 0;
+    }
+    return found;
+}
+
+int channel_head_record(const struct broker *broker, const char *name, struct entry *head,
+                        struct error *err)
+{
+    return find_head(broker, name, true, head, NULL, err);
+}
+
 int channel_head(const struct broker *broker, const char *name, struct entry *head,
                  struct error *err)
 {
-    return find_head(broker, name, false, head, err);
+    return find_head(broker, name, false, head, NULL, err);
 }
 
-static int no_such_channel(const char *name, struct error *err)
+int channel_absent(const char *name, struct error *err)
 {
     return error_set(err, ERROR_NOT_FOUND,
                      "there is no channel '%s'; 'outseal channels' lists them", name);
 }
 
-static int check_head(const struct placement *place, const struct entry *head, struct error *err)
+static int check_head(enum entry_kind kind, const struct placement *place, const struct entry *head,
+                      struct error *err)
 {
     bool exists = entry_link_is_set(&head->self);
     if (exists && place->rule == CHANNEL_MUST_BE_NEW)
         return error_set(err, ERROR_CONFLICT,
-                         "channel '%s' exists already; choose a new name, or move it with "
-                         "'outseal reset'",
-                         place->channel);
+                         "channel '%s' exists already; choose a new name, or %s", place->channel,
+                         kind == ENTRY_RENAME ? "free this one with 'outseal drop'"
+                                              : "move it with 'outseal reset'");
     if (!exists && place->rule == CHANNEL_MUST_EXIST)
-        return no_such_channel(place->channel, err);
+        return channel_absent(place->channel, err);
     if (place->expect && !digest_equal(&place->expect->self.digest, &head->self.digest))
         return error_set(err, ERROR_CONFLICT,
                          "the head of '%s' is %s, not the expected %s; see 'outseal log %s'",
@@ -136,17 +165,19 @@ int channel_begin(const struct broker *broker, enum entry_kind kind, const struc
                   struct entry *entry, int *lock, struct error *err)
 {
     OWNED_ENTRY head = {0};
+    struct entry_link drop = {0};
     if (place->from && missing_content_check_files(broker, place->from, NULL, err) < 0)
         return -1;
     if (place->channel &&
         (caller_check_channel(broker, place->channel, err) < 0 ||
          (lock && (*lock = take_lock(broker, place, err)) < 0) ||
-         find_head(broker, place->channel, place->from, &head, err) < 0 ||
-         check_head(place, &head, err) < 0 || check_no_session(broker, kind, place, err) < 0))
+         find_head(broker, place->channel, place->from || kind == ENTRY_DROP, &head, &drop, err) <
+             0 ||
+         check_head(kind, place, &head, err) < 0 || check_no_session(broker, kind, place, err) < 0))
         return -1;
 
     /* A head is never pruned, but without the lock this entry may have stopped being the head. */
-    if (!place->from && entry_link_is_set(&head.self) &&
+    if (!place->from && kind != ENTRY_DROP && entry_link_is_set(&head.self) &&
         missing_content_check_files(broker, &head, NULL, err) < 0)
         return -1;
 
@@ -154,8 +185,9 @@ int channel_begin(const struct broker *broker, enum entry_kind kind, const struc
     if (broker->reserved_id)
         entry->self = broker->reserved_id->self;
     snprintf(entry->channel, sizeof entry->channel, "%s", place->channel ? place->channel : "");
-    const struct entry *parent = place->from ? place->from : &head;
+    const struct entry *parent = kind == ENTRY_DROP ? &(struct entry){0} : place->from ?: &head;
     entry->previous = head.self;
+    entry->after_drop = drop;
     entry->parent = parent->self;
     entry->parent_state = parent->state;
     if (missing_content_inherit(broker, entry, parent, err) < 0)
@@ -180,6 +212,7 @@ int channel_follow_head(const struct broker *broker, struct entry *entry, int *l
     if (channel_begin(broker, entry->kind, &place, &placed, lock, err) < 0)
         return -1;
     entry->previous = placed.previous;
+    entry->after_drop = placed.after_drop;
     entry->parent = placed.parent;
     entry->parent_state = placed.parent_state;
     entry->home = entry->parent_home = placed.parent_home;
@@ -196,93 +229,10 @@ int channel_list(const struct broker *broker, const char *after, entry_visitor *
     int more;
     while ((more = log_next_channel(broker->store, name, err)) > 0) {
         OWNED_ENTRY head = {0};
-        int found = find_head(broker, name, true, &head, err);
+        int found = channel_head_record(broker, name, &head, err);
         int visited = found > 0 ? visit(context, &head, err) : found;
         if (visited != 0)
             return visited;
     }
     return more;
-}
-
-/* Records how far a walk back through the log has got. */
-struct history_walk {
-    int64_t place;
-    struct entry_link expected; /* On a channel, the next entry that advanced must be this entry. */
-    bool started;
-};
-
-static int report_removed(const struct history_walk *walk, struct error *err)
-{
-    return error_set(err, ERROR_DAMAGED, "%s was removed from its channel", walk->expected.id);
-}
-
-static int find_previous(const struct broker *broker, const char *name, int64_t *place,
-                         struct digest *digest, struct error *err)
-{
-    if (!name && caller_prefix(broker))
-        return log_step_back_within(broker->store, caller_prefix(broker), place, digest, err);
-    return log_step_back(broker->store, name, place, digest, err);
-}
-
-/* Fills a zeroed entry with the previous entry, or returns 0 if there is none. The index is not
- * trusted, and a gap in the index counts as damage. */
-static int step_back(const struct broker *broker, const char *name, struct history_walk *walk,
-                     struct entry *entry, struct error *err)
-{
-    struct digest digest;
-    int64_t from = walk->place;
-    int more = find_previous(broker, name, &walk->place, &digest, err);
-    if (more >= 0 && !name && !caller_prefix(broker) && (more ? walk->place : -1) != from - 1)
-        return error_set(err, ERROR_DAMAGED, "entry %" PRId64 " was removed from the log",
-                         from - 1);
-    if (more <= 0)
-        return more == 0 && entry_link_is_set(&walk->expected) ? report_removed(walk, err) : more;
-    if (broker_read_record(broker, &digest, entry, err) < 0)
-        return -1;
-    if (entry->imported || entry->log_index != (uint64_t)walk->place ||
-        (name && strcmp(entry->channel, name) != 0))
-        return error_set(err, ERROR_DAMAGED, "%s is filed where it does not belong",
-                         entry->self.id);
-    if (name && entry->advanced && walk->started && !digest_equal(&digest, &walk->expected.digest))
-        return report_removed(walk, err);
-    /* An entry that did not advance may have been recorded late, after the channel had moved on. */
-    walk->expected = name && entry->advanced ? entry->previous : walk->expected;
-    walk->started |= entry->advanced;
-    return 1;
-}
-
-int channel_history(const struct broker *broker, const char *name, struct log_range *span,
-                    entry_visitor *visit, void *context, struct error *err)
-{
-    if (name && channel_check_name(name, err) < 0)
-        return -1;
-    if (name && !caller_sees_channel(broker, name))
-        return no_such_channel(name, err);
-    /* The head is read before the log's size, so that the head lies within that size. */
-    OWNED_ENTRY head = {0};
-    uint64_t size;
-    bool from_end = span->before == 0;
-    if ((name && find_head(broker, name, true, &head, err) < 0) ||
-        log_size(broker->store, &size, err) < 0)
-        return -1;
-    struct history_walk walk = {
-        .place = (int64_t)(from_end || span->before > size ? size : span->before)};
-    span->before = 0;
-    int visited = 0;
-    for (uint64_t seen = 0; seen < span->most && visited == 0; seen++) {
-        OWNED_ENTRY entry = {0};
-        bool first = from_end && seen == 0;
-        int more = step_back(broker, name, &walk, &entry, err);
-        if (more >= 0 && first && entry_link_is_set(&head.self) &&
-            (!more || entry.log_index < head.log_index))
-            return report_removed(&(struct history_walk){.expected = head.self}, err);
-        if (more <= 0)
-            return more == 0 && name && first ? no_such_channel(name, err) : more;
-        if (caller_sees(broker, &entry) && (visited = visit(context, &entry, err)) < 0)
-            return -1;
-    }
-    int64_t next = walk.place;
-    int more = find_previous(broker, name, &next, &(struct digest){0}, err);
-    span->before = more > 0 ? (uint64_t)walk.place : 0;
-    return more < 0 ? -1 : 0;
 }

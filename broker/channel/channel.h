@@ -1,5 +1,5 @@
-/* Finds a channel's head, locks the channel to start its next entry, and lists channels and their
- * history. An entry is the signed record of one step, such as a run. A channel is a named,
+/* Finds a channel's head, locks the channel to start its next entry, and lists channels.
+ * An entry is the signed record of one step, such as a run. A channel is a named,
  * append-only chain of entries, each of which starts with the files of the one before. Its head is
  * the entry whose files the channel has now. */
 #pragma once
@@ -11,6 +11,11 @@ int channel_check_name(const char *name, struct error *err);
  * checked against what the entry signs. */
 int channel_head(const struct broker *broker, const char *name, struct entry *head,
                  struct error *err);
+/* Does the same, even if the key that signed the head is no longer trusted. */
+int channel_head_record(const struct broker *broker, const char *name, struct entry *head,
+                        struct error *err);
+/* Reports that there is no such channel, and returns -1. */
+int channel_absent(const char *name, struct error *err);
 
 enum channel_rule {
     CHANNEL_ANY,
@@ -31,9 +36,10 @@ struct placement {
 };
 
 /* Waits for the channel's lock, and then starts a zeroed entry with its links and its parent's
- * state. The entry ends with its parent's home and root unless the caller changes them. `lock` gets
- * the descriptor, which the caller closes after the commit. If `lock` is NULL the channel is not
- * locked, and the entry must not advance the channel. */
+ * state. A drop has no parent. The entry ends with its parent's home and root unless the caller
+ * changes them. `lock` gets the descriptor, which the caller closes after the commit. If `lock` is
+ * NULL the channel is not locked here, and the entry may advance the channel only if the caller has
+ * locked it. */
 int channel_begin(const struct broker *broker, enum entry_kind kind, const struct placement *place,
                   struct entry *entry, int *lock, struct error *err);
 
@@ -53,16 +59,3 @@ enum {
  * the last visit returned. */
 int channel_list(const struct broker *broker, const char *after, entry_visitor *visit,
                  void *context, struct error *err);
-
-/* Selects a range of the log, which is read backwards. */
-struct log_range {
-    uint64_t most; /* At most this many entries are examined. */
-    /* The range ends before this position, or at the log's end if this is 0. After a call, this
-     * is where the next range should end, or 0 if no entries are left. */
-    uint64_t before;
-};
-
-/* Visits a channel's entries, newest first, whether or not they advanced it. If `name` is NULL,
- * visits every entry that the caller may see. */
-int channel_history(const struct broker *broker, const char *name, struct log_range *span,
-                    entry_visitor *visit, void *context, struct error *err);

@@ -13,26 +13,48 @@
 
 /* An id that the caller cannot see does not make a prefix ambiguous, because the error would reveal
  * that the id exists. */
-static int find_by_prefix(const struct broker *broker, const char *prefix, struct entry *entry,
-                          struct error *err)
+static int read_only_one(const struct broker *broker, const struct buffer *digests,
+                         const char *prefix, struct entry *entry, struct error *err)
 {
-    OWNED_BUFFER digests = {0};
     const struct digest *chosen = NULL;
-    if (log_list_ids(broker->store, prefix, &digests, err) < 0)
-        return -1;
-    BUFFER_EACH (const struct digest, digest, &digests) {
+    BUFFER_EACH (const struct digest, digest, digests) {
         if (!caller_sees_link(broker,
                               &(struct entry_link){.id = ENTRY_ID_PREFIX, .digest = *digest}))
             continue;
         if (chosen)
-            return error_set(err, ERROR_INVALID, "several ids begin with %s; give more digits",
-                             prefix);
+            return error_set(err, ERROR_INVALID, "several %s begin with %s; give more digits",
+                             ref_is_digest(prefix) ? "digests" : "ids", prefix);
         chosen = digest;
     }
-    if (!chosen)
-        return 0;
-    if (broker_read(broker, chosen, entry, err) < 0)
+    return !chosen ? 0 : broker_read(broker, chosen, entry, err) < 0 ? -1 : 1;
+}
+
+static int resolve_digest(const struct broker *broker, const char *name, struct entry *entry,
+                          struct error *err)
+{
+    OWNED_BUFFER digests = {0};
+    struct digest range[2];
+    const char *hex = name + strlen(REF_DIGEST_PREFIX);
+    if (digest_parse_start(hex, strlen(hex), range, err) < 0 ||
+        log_list_digests(broker->store, range, &digests, err) < 0)
         return -1;
+    int found = read_only_one(broker, &digests, name, entry, err);
+    return found
+               ?: error_set(
+                      err, ERROR_NOT_FOUND,
+                      "no entry has the digest %s; 'outseal cat' prints content by its digest",
+                      name);
+}
+
+static int find_by_prefix(const struct broker *broker, const char *prefix, struct entry *entry,
+                          struct error *err)
+{
+    OWNED_BUFFER digests = {0};
+    int found = log_list_ids(broker->store, prefix, &digests, err) < 0
+                    ? -1
+                    : read_only_one(broker, &digests, prefix, entry, err);
+    if (found <= 0)
+        return found;
     if (strncmp(entry->self.id, prefix, strlen(prefix)) != 0)
         return error_set(err, ERROR_DAMAGED, "%s is filed under another id", entry->self.id);
     return 1;
@@ -70,8 +92,12 @@ static int step_back(const struct broker *broker, const char *ref, uint64_t step
                              done);
         bool imported = entry->imported;
         entry_free(entry);
-        if (broker_read(broker, &previous.digest, entry, err) == 0)
-            continue;
+        /* The entries from before a rename keep the scope of the old name. */
+        if (broker_read(broker, &previous.digest, entry, err) == 0) {
+            if (caller_sees(broker, entry))
+                continue;
+            return error_set(err, ERROR_NOT_FOUND, "'%s' leads out of this token's scope", ref);
+        }
         if (!imported || err->code != ENOENT)
             return -1;
         return error_set(err, ERROR_NOT_FOUND, "'%s' leads to %s, which no bundle has brought", ref,
@@ -80,11 +106,30 @@ static int step_back(const struct broker *broker, const char *ref, uint64_t step
     return 0;
 }
 
+bool ref_begins_id(const char *name, const char *id)
+{
+    size_t mark = strlen(ENTRY_ID_PREFIX);
+    const char *digits = strncasecmp(name, ENTRY_ID_PREFIX, mark) == 0 ? name + mark : name;
+    return entry_id_is_valid(id) && strlen(digits) >= REF_LEAST_DIGITS &&
+           strncasecmp(id + mark, digits, strlen(digits)) == 0;
+}
+
+bool ref_is_digest(const char *ref)
+{
+    return strncmp(ref, REF_DIGEST_PREFIX, strlen(REF_DIGEST_PREFIX)) == 0;
+}
+
+size_t ref_size(const char *text)
+{
+    size_t start = ref_is_digest(text) ? strlen(REF_DIGEST_PREFIX) : 0;
+    return start + strcspn(text + start, ":");
+}
+
 int ref_check(const char *ref, struct error *err)
 {
     size_t size = strcspn(ref, "~");
     const char *count = ref[size] ? ref + size + 1 : "";
-    if (size == 0 || size > CHANNEL_MAX || strchr(ref, ':') || count[strspn(count, "0123456789")])
+    if (size == 0 || size > CHANNEL_MAX || ref[ref_size(ref)] || count[strspn(count, "0123456789")])
         return error_set(err, ERROR_INVALID, "'%s' is not a REF; write CHANNEL, CHANNEL~N or an id",
                          ref);
     return 0;
@@ -103,7 +148,7 @@ int ref_resolve(const struct broker *broker, const char *ref, struct entry *entr
     if (broker->partial)
         return broker->partial->resolve(broker->partial->context, name, steps, entry, err);
 
-    int found = channel_head(broker, name, entry, err);
+    int found = (ref_is_digest(name) ? resolve_digest : channel_head)(broker, name, entry, err);
     if (found == 0)
         found = resolve_id(broker, name, entry, err);
     if (found == 0)
@@ -153,9 +198,10 @@ int ref_locate(const struct broker *broker, const char *text, enum state_tree tr
     OWNED_MEMORY char *copy = strdup(text);
     if (!copy)
         return error_memory(err);
-    char *path = copy;
-    const char *ref = strsep(&path, ":");
-    if (ref_resolve(broker, ref, &location->entry, err) < 0)
+    size_t size = ref_size(text);
+    const char *path = text[size] ? text + size + 1 : NULL;
+    copy[size] = '\0';
+    if (ref_resolve(broker, copy, &location->entry, err) < 0)
         return -1;
     location->tree = tree;
     struct digest top = state_tree_files(&location->entry, tree);

@@ -1,8 +1,8 @@
 /* Resolves a REF, which is the text by which a user names an entry, the signed record of one step.
  *
- * A REF is the name of a channel (a named series of steps), an entry's id or a prefix of an id,
- * optionally followed by ~N for N steps back. REF:PATH names a file or folder among the files that
- * the entry ended with. */
+ * A REF is the name of a channel (a named series of steps), an entry's id or digest or the start of
+ * either, optionally followed by ~N for N steps back. REF:PATH names a file or folder among the
+ * files that the entry ended with. */
 #pragma once
 
 #include "broker/core/broker.h"
@@ -11,6 +11,13 @@ enum {
     REF_LEAST_DIGITS = 6,
 };
 
+#define REF_DIGEST_PREFIX "sha256:"
+
+/* Returns whether the name is this id, or enough of its start. */
+bool ref_begins_id(const char *name, const char *id);
+bool ref_is_digest(const char *ref);
+/* Returns the length of the REF with which a text of the form REF or REF:PATH begins. */
+size_t ref_size(const char *text);
 int ref_check(const char *ref, struct error *err); /* Checks only the syntax. */
 /* Fills a zeroed entry. The signatures of that entry and of each entry on the way to it are
  * checked. */

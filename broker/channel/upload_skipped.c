@@ -33,8 +33,8 @@ int upload_skipped_write(const struct skipped *skipped, int tar, struct error *e
 static bool is_known_reason(const char *reason)
 {
     static const char *const known[] = {
-        SKIPPED_IGNORED, SKIPPED_CREDENTIALS, SKIPPED_STORE,        "fifo", "socket",
-        "device",        "special_mode_bits", "extended_attributes"};
+        SKIPPED_IGNORED, SKIPPED_EXCLUDED, SKIPPED_CREDENTIALS, SKIPPED_STORE,        "fifo",
+        "socket",        "device",         "special_mode_bits", "extended_attributes"};
     for (size_t i = 0; i < COUNT_OF(known); i++)
         if (strcmp(reason, known[i]) == 0)
             return true;

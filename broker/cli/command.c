@@ -5,7 +5,8 @@
 /* clang-format off */
 #define EACH_COMMAND(X) \
     X(run) X(exec) X(session_start) X(session_ls) X(session_stop) X(session_forward) \
-    X(put) X(ls) X(cat) X(get) X(tar) X(diff) X(channels) X(log) X(show) X(fork) X(reset) \
+    X(ps) X(cancel) X(logs) X(put) X(ls) X(cat) X(get) X(tar) X(diff) X(apply) \
+    X(channels) X(log) X(show) X(fork) X(reset) X(merge) X(drop) X(rename) \
     X(verify) X(why) X(replay) X(report) X(receipt) X(export) X(import) X(checkpoint) \
     X(key_show) X(key_ls) X(key_rotate) X(key_trust) X(key_distrust) X(image_pull) \
     X(image_import) X(image_commit) X(image_ls) X(image_refresh) X(image_rm) X(grants) X(drill) X(doctor) \

@@ -16,6 +16,8 @@ struct flag {
 #define FLAG_JSON {"json", .help = "Print JSON"}
 #define FLAG_QUIET {"quiet", NULL, "Print no summary", .letter = 'q'}
 #define FLAG_KEY {"key", "PEM", "Trust just the keys in this file, not the store's own", .repeats = true}
+#define FLAG_TREE {"tree", "NAME", .help = "Read this tree of the state: outbox (the default), home or root"}
+#define FLAG_LABEL {"label", "KEY=VALUE", "Sign this label with the entry", .repeats = true}
 #define FLAG_CHECKPOINT {"checkpoint", "FILE", .help = "Prove that the log has only grown since this checkpoint"}
 /* clang-format on */
 

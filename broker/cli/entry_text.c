@@ -4,8 +4,11 @@
 #include <string.h>
 
 #include "artifacts/receipt/json_values.h"
+#include "artifacts/receipt/labels.h"
+#include "artifacts/receipt/script.h"
 #include "artifacts/receipt/session_entry.h"
 #include "artifacts/receipt/state_tree.h"
+#include "artifacts/tree/tree_layer.h"
 #include "broker/cli/output.h"
 #include "broker/core/exit_status.h"
 #include "broker/grants/grant_text.h"
@@ -54,6 +57,13 @@ int entry_text_print_summary(const struct broker *broker, const struct entry *en
     if (entry->kind == ENTRY_RUN && event != SESSION_EVENT_START &&
         !status_is_our_fault(&entry->outcome))
         buffer_printf(&line, " after %s", units_time(entry->outcome.wall_ms).text);
+    else if (entry->kind == ENTRY_MERGE)
+        buffer_printf(&line, " with %s", entry->merged.id);
+    else if (entry->kind == ENTRY_RENAME)
+        buffer_printf(&line, " from %s", entry_renamed_from(entry));
+    else if (entry->kind == ENTRY_DROP)
+        buffer_printf(&line, "; its last head was %s, which 'outseal fork' can bring back",
+                      entry->previous.id);
     else if (entry->kind != ENTRY_RUN && entry->kind != ENTRY_PUT)
         buffer_printf(&line, " with the state of %s", entry->parent.id);
     if (event == SESSION_EVENT_COMMAND)
@@ -69,8 +79,8 @@ int entry_text_print_summary(const struct broker *broker, const struct entry *en
     if (!digest_equal(describe_base(broker, entry), &entry->parent_state))
         buffer_printf(&line, ", changes withheld");
     if (entry->skipped_count > 0)
-        buffer_printf(&line, ", %" PRIu64 " skipped ('outseal show' says why)",
-                      entry->skipped_count);
+        buffer_printf(&line, ", %" PRIu64 " %s ('outseal show' says why)", entry->skipped_count,
+                      entry->kind == ENTRY_MERGE ? "not merged" : "skipped");
     if (entry->streams[0].cut || entry->streams[1].cut)
         buffer_printf(&line, ", log cut");
     if (entry->channel[0] && !entry->advanced)
@@ -109,18 +119,39 @@ int entry_text_print_row(const struct broker *broker, const struct entry *entry,
         buffer_printf(&what, "(session) ");
     if (is_failed_session_end(entry))
         buffer_printf(&what, "(session ended)");
-    describe_command(description, ROW_COMMAND_BYTES, &what);
+    OWNED_SCRIPT script = {0};
+    if (script_read(broker->store, entry, &script, err) < 0)
+        return -1;
+    if (script.text.size > 0) {
+        buffer_printf(&what, "%s: ",
+                      json_string_value(json_array_get(json_object_get(description, "argv"), 0))
+                          ?: "");
+        script_append_line(&script, ROW_COMMAND_BYTES, &what);
+    } else {
+        describe_command(description, ROW_COMMAND_BYTES, &what);
+    }
     if (entry->drill) {
         buffer_truncate(&what, 0);
         buffer_printf(&what, "(drill)");
     }
     if (entry->kind == ENTRY_FORK || entry->kind == ENTRY_RESET || entry->kind == ENTRY_IMPORT)
         buffer_printf(&what, "from %s", entry->parent.id);
+    if (entry->kind == ENTRY_MERGE)
+        buffer_printf(&what, "with %s", entry->merged.id);
+    if (entry->kind == ENTRY_RENAME)
+        buffer_printf(&what, "from %s", entry_renamed_from(entry));
+    if (entry_renamed_to(entry)[0])
+        buffer_printf(&what, "for a rename to %s", entry_renamed_to(entry));
     if (entry->kind == ENTRY_PRUNE)
         buffer_printf(&what, "released %s",
                       entry_text_count(value_number(description, "released")).text);
     if (entry->kind == ENTRY_KEY)
         buffer_printf(&what, "%s %s", value_text(entry->request, "action"), entry->signer.text);
+    if (json_object_get(entry->request, "labels")) {
+        buffer_printf(&what, "%s[", what.size > 0 ? "  " : "");
+        labels_append_text(entry->request, &what);
+        buffer_printf(&what, "]");
+    }
     /* The verdict of a session's start or end is wider than its column, and usually ends the row.
      */
     bool ends_row = what.size == 0 && entry->advanced && entry->kind == ENTRY_RUN;
@@ -148,6 +179,25 @@ static void print_field(const char *label, const char *text)
 {
     if (text[0])
         output_line(stdout, "%-10s %s", label, text);
+}
+
+static void print_labels(const json_t *description)
+{
+    OWNED_BUFFER line = {0};
+    labels_append_text(description, &line);
+    print_field("labels", buffer_text(&line));
+}
+
+void entry_text_print_live(const json_t *run)
+{
+    static const char *const fields[] = {"id", "status", "channel", "session", "started", "caller"};
+    OWNED_BUFFER command = {0};
+    for (size_t i = 0; i < COUNT_OF(fields); i++)
+        print_field(fields[i], value_text(run, fields[i]));
+    print_labels(run);
+    describe_command(run, SIZE_MAX, &command);
+    print_field("command", buffer_text(&command));
+    output_line(stdout, "%-10s 'outseal logs -f %s' follows it", "output", value_text(run, "id"));
 }
 
 static void print_run(const struct entry *entry, const json_t *description)
@@ -243,10 +293,9 @@ static void print_paths(const json_t *items, const char *label, const char *note
 }
 
 /* Each line gets a margin, so that output cannot pass for a field. */
-static void print_stream(const char *name, const json_t *text)
+static void print_text(const char *name, const char *at, size_t left)
 {
-    const char *at = json_string_value(text);
-    for (size_t left = json_string_length(text); left > 0; name = "") {
+    for (; left > 0; name = "") {
         const char *end = memchr(at, '\n', left);
         size_t size = end ? (size_t)(end - at) : left;
         OWNED_BUFFER line = {0};
@@ -260,16 +309,21 @@ static void print_stream(const char *name, const json_t *text)
 int entry_text_print_details(const struct broker *broker, const struct entry *entry,
                              struct error *err)
 {
-    static const char *const fields[] = {"error",   "channel", "previous",  "parent",
-                                         "replays", "retired", "successor", "started",
-                                         "signer",  "entry",   "artifact",  "state"};
+    static const char *const fields[] = {"error",   "channel",  "previous",  "parent",  "merged",
+                                         "replays", "retired",  "successor", "started", "signer",
+                                         "entry",   "artifact", "state"};
     json_auto_t *description = NULL;
-    if (describe_entry(broker, entry, &description, err) < 0)
+    OWNED_SCRIPT script = {0};
+    if (describe_entry(broker, entry, &description, err) < 0 ||
+        script_read(broker->store, entry, &script, err) < 0)
         return -1;
     print_field("id", entry->self.id);
     print_field(entry->kind == ENTRY_RUN ? "outcome" : "kind", status_verdict(entry).text);
     for (size_t i = 0; i < COUNT_OF(fields); i++)
         print_field(fields[i], value_text(description, fields[i]));
+    print_field("old name", entry_renamed_from(entry));
+    print_field("new name", entry_renamed_to(entry));
+    print_labels(description);
     print_home_and_root(entry);
     print_field("advanced", entry->advanced ? "yes" : "no");
     print_field("imported", entry->imported ? "yes; its channel is another store's" : "");
@@ -289,8 +343,11 @@ int entry_text_print_details(const struct broker *broker, const struct entry *en
         json_object_get(description, "changes"), "changes", "change",
         json_is_true(json_object_get(json_object_get(description, "truncated"), "changes")));
     print_paths(skipped, "skipped", "reason", entry->skipped_count > json_array_size(skipped));
-    for (size_t i = 0; i < COUNT_OF(entry->streams); i++)
-        print_stream(entry_stream_name(i), json_object_get(description, entry_stream_name(i)));
+    print_text("script", script.text.data, script.text.size);
+    for (size_t i = 0; i < COUNT_OF(entry->streams); i++) {
+        const json_t *text = json_object_get(description, entry_stream_name(i));
+        print_text(entry_stream_name(i), json_string_value(text), json_string_length(text));
+    }
     return 0;
 }
 
@@ -300,4 +357,19 @@ int entry_text_print_json(const struct broker *broker, const struct entry *entry
     if (describe_entry(broker, entry, &description, err) < 0)
         return -1;
     return output_json(TAKE(description), err);
+}
+
+void entry_text_print_conflicts(const json_t *paths)
+{
+    for (size_t i = 0; i < json_array_size(paths); i++)
+        output_line(stderr, "conflict  %s: %s", value_text(json_array_get(paths, i), "path"),
+                    value_text(json_array_get(paths, i), "reason"));
+}
+
+const char *entry_text_whiteout_note(enum state_tree tree, const char *name)
+{
+    if (tree != STATE_ROOT || !tree_layer_is_mark(name))
+        return "";
+    return strcmp(name, WHITEOUT_OPAQUE) == 0 ? "  (hides the image's files in this folder)"
+                                              : "  (marks a deletion from the image)";
 }

@@ -17,5 +17,12 @@ int entry_text_print_row(const struct broker *broker, const struct entry *entry,
 void entry_text_print_drill(const struct entry *entry, const char *margin);
 int entry_text_print_details(const struct broker *broker, const struct entry *entry,
                              struct error *err);
+/* Prints the description of a run that has not ended. */
+void entry_text_print_live(const json_t *run);
 int entry_text_print_json(const struct broker *broker, const struct entry *entry,
                           struct error *err);
+/* Prints a line for each item of an array that describe_paths made. */
+void entry_text_print_conflicts(const json_t *paths);
+/* Returns a note to print after a file's name, which says what the name means if it is a whiteout.
+ */
+const char *entry_text_whiteout_note(enum state_tree tree, const char *name);

@@ -89,6 +89,9 @@ void verify_text_print(const struct findings *findings)
         print_subjects(findings);
     else
         print_lineage(findings);
+    if (result->history > 0)
+        output_line(stdout, "  the channel's history has %s, with %s outside the lineage",
+                    entry_text_count(result->history).text, units_count(result->rolled_back).text);
     for (const char *id = NULL; (id = buffer_next_item(&result->unknown, id));)
         output_line(stdout, "  not understood: %s is of an unknown kind; upgrade Outseal", id);
     for (enum requirement which = 0; which < REQUIREMENT_COUNT; which++)

@@ -2,6 +2,7 @@
  * in the cache is trusted, and the whole folder may be deleted between runs.
  *
  *   runs/ID/               the workspace of a live run
+ *   cancel/ID              the FIFO through which another process can cancel that run
  *   channels/HASH          a channel's outbox, home or root, between runs
  *   channels/HASH.index    the digests of the files in that folder
  *   channels/HASH.note     the size and last use of that folder, for eviction
@@ -11,6 +12,7 @@
 #include "broker/core/broker.h"
 
 #define CACHE_RUNS "runs"
+#define CACHE_CANCEL "cancel"
 #define CACHE_CHANNELS "channels"
 #define CACHE_IMAGES "images"
 

@@ -69,6 +69,13 @@ int lock_channel(const struct broker *broker, const char *channel, const int *ca
     return lock;
 }
 
+bool lock_run_is_held(const struct broker *broker, const char *id)
+{
+    struct flock range = range_of(byte_of(id), F_RDLCK);
+    OWNED_FD file = openat(store_dir(broker->store), LOCK_FILE, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+    return file >= 0 && fcntl(file, F_OFD_GETLK, &range) == 0 && range.l_type != F_UNLCK;
+}
+
 int lock_run(const struct broker *broker, const char *id, struct error *err)
 {
     return take(broker, byte_of(id), F_WRLCK, NULL, err);

@@ -32,6 +32,9 @@ int lock_upkeep_within_timeout(const struct broker *broker, struct error *err);
  * DELAY_STOPS (base/os/defer_suspend.h). */
 int lock_deletion(const struct broker *broker, struct error *err);
 
+/* Returns whether a process has the run's lock. It takes no lock itself. */
+bool lock_run_is_held(const struct broker *broker, const char *id);
+
 /* The remaining functions take any descriptor that a function above returned. */
 
 bool lock_upkeep_is_idle(int lock);

@@ -65,6 +65,7 @@ int grant_history_visit(const struct broker *broker, const char *what,
                                   .context = context,
                                   .imported = &imported};
     if (!what || channel_check_name(what, err) == 0) {
+        span->includes_dropped = true;
         int result = channel_history(broker, what, span, examine, &search, err);
         if (result == 0 || !what || search.begun || err->kind != ERROR_NOT_FOUND)
             return result;

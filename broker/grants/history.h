@@ -3,7 +3,7 @@
  * secret. grants.h describes them all. */
 #pragma once
 
-#include "broker/channel/channel.h"
+#include "broker/channel/channel_history.h"
 
 /* Visits each run with grants that ended at or after `since`, newest first. `what` is a channel, a
  * REF, or NULL for the whole store. For an import, the imported runs are visited, if their keys are

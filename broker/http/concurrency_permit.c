@@ -166,3 +166,12 @@ const struct broker *exchange_wait_for_channel(struct exchange *exchange, const 
                   check_while_waiting(exchange, err) == 0;
     return wanted ? broker : NULL;
 }
+
+const struct broker *exchange_pause(struct exchange *exchange, struct error *err)
+{
+    enum {
+        PAUSE_MS = 50
+    };
+    exchange_release_permit(exchange);
+    return exchange_sleep(exchange, PAUSE_MS, err) < 0 ? NULL : exchange_broker(exchange, err);
+}

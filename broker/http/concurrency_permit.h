@@ -43,6 +43,8 @@ struct store_interrupt exchange_interrupt(struct exchange *exchange);
 int exchange_cancel_fd(struct exchange *exchange, struct error *err);
 /* Sleeps for `ms`, and then fails if exchange_interrupt does. */
 int exchange_sleep(struct exchange *exchange, int ms, struct error *err);
+/* Releases the permit, sleeps for a moment, and takes the permit again. Returns NULL on failure. */
+const struct broker *exchange_pause(struct exchange *exchange, struct error *err);
 
 /* Holds a channel's locks during an edit. Set `lock` to -1, and zero the rest. */
 struct locked_channel {

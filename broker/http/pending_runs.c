@@ -7,6 +7,7 @@
 #include <sys/queue.h>
 
 #include "artifacts/receipt/json_values.h"
+#include "artifacts/receipt/labels.h"
 #include "base/mutex.h"
 #include "base/threads.h"
 #include "broker/http/spool.h"
@@ -398,6 +399,7 @@ static json_t *describe(const struct queued_run *queued_run, bool with_command)
     json_t *out = describe_pending(
         queued_run->reserved_id.self.id, queued_run->phase == QUEUED_RUN_RUNNING, request->channel,
         caller_label(&queued_run->caller).text, with_command ? request->argv : NULL);
+    labels_sign(request->labels, &out);
     if (request->session) {
         value_set(&out, "session", json_string(request->session));
         value_set(&out, "session_event", json_string("command"));
@@ -405,14 +407,15 @@ static json_t *describe(const struct queued_run *queued_run, bool with_command)
     return out;
 }
 
-json_t *pending_runs_describe(struct pending_runs *pending_runs, const struct broker *broker)
+json_t *pending_runs_describe(struct pending_runs *pending_runs, const struct broker *broker,
+                              bool with_command)
 {
     json_t *list = json_array();
     MUTEX_GUARD(&pending_runs->mutex);
     for (struct queued_run *each = TAILQ_FIRST(&pending_runs->live); each;
          each = TAILQ_NEXT(each, link))
         if (is_in_view(each, broker))
-            value_push(&list, describe(each, false));
+            value_push(&list, describe(each, with_command));
     return list;
 }
 

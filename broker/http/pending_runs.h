@@ -51,7 +51,8 @@ int pending_runs_submit(struct pending_runs *pending_runs, const struct broker *
 /* Finds a run by its full id. Returns NULL if there is none that the broker's caller may see. */
 struct queued_run *pending_runs_find(struct pending_runs *pending_runs, const struct broker *broker,
                                      const char *id);
-json_t *pending_runs_describe(struct pending_runs *pending_runs, const struct broker *broker);
+json_t *pending_runs_describe(struct pending_runs *pending_runs, const struct broker *broker,
+                              bool with_command);
 void queued_run_release(struct queued_run **held);
 
 const char *queued_run_id(const struct queued_run *queued_run);

@@ -100,13 +100,20 @@ int reply_json(struct reply *reply, unsigned status, json_t *value, struct error
 
 void reply_problem(struct reply *reply, unsigned status, const struct error *problem)
 {
+    reply_problem_with(reply, status, problem, "", NULL);
+}
+
+void reply_problem_with(struct reply *reply, unsigned status, const struct error *problem,
+                        const char *key, json_t *value)
+{
     const struct problem *kind = &problems[problem->kind];
     for (size_t i = 0; i < COUNT_OF(problems); i++)
         kind = problems[i].status == status ? &problems[i] : kind;
     reply_document(reply, kind->status, "application/problem+json",
-                   json_pack("{ss ss si ss so}", "type", "about:blank", "title", kind->title,
+                   json_pack("{ss ss si ss so so*}", "type", "about:blank", "title", kind->title,
                              "status", (int)kind->status, "code", kind->code, "detail",
-                             value_from_lossy(problem->message, strlen(problem->message))),
+                             value_from_lossy(problem->message, strlen(problem->message)), key,
+                             value),
                    &(struct error){0});
     if (kind->status == 401)
         reply_header(reply, "WWW-Authenticate", "Bearer realm=\"outseal\"");

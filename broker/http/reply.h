@@ -33,6 +33,9 @@ int reply_text(struct reply *reply, const char *type, const struct buffer *text,
 int reply_json(struct reply *reply, unsigned status, json_t *value, struct error *err);
 /* Replies with an RFC 9457 problem document. If `status` is 0, the error's kind decides it. */
 void reply_problem(struct reply *reply, unsigned status, const struct error *problem);
+/* Does the same, with one more member in the document. Takes over the reference to `value`. */
+void reply_problem_with(struct reply *reply, unsigned status, const struct error *problem,
+                        const char *key, json_t *value);
 
 /* Moves a large body to a file, since any number of clients may be slow to read. If the disk has no
  * room, the body stays in memory and counts against the account. It fails if neither has room. */

@@ -3,10 +3,11 @@
 #include <string.h>
 
 #include "artifacts/receipt/entry_content.h"
+#include "artifacts/receipt/labels.h"
 #include "artifacts/receipt/state_tree.h"
 #include "base/embed.h"
 #include "base/http_client.h"
-#include "broker/channel/channel.h"
+#include "broker/channel/channel_history.h"
 #include "broker/channel/ref.h"
 #include "broker/http/exchange.h"
 #include "broker/verify/requirement.h"
@@ -83,12 +84,19 @@ static int check_requirements(const char *text, struct error *err)
 #define TAKES(name, checker) {name, .check_text = checker}
 #define PAGED TAKES("limit", check_limit), TAKES("cursor", check_number)
 #define IN_TREE TAKES("tree", check_tree)
+#define REPEATS(name, checker) {name, .check_text = checker, .list = true}
+#define LABELLED REPEATS("label", labels_check_one)
+#define FILTERED LABELLED, TAKES("status", log_filter_check_status), \
+    TAKES("kind", log_filter_check_kind), TAKES("since", json_validate_check_any_text), \
+    TAKES("grep", json_validate_check_any_text)
+#define OF_PATCH TAKES("since", ref_check), TAKES("path", json_validate_check_any_text), \
+    TAKES("all", check_switch)
 #define DOWNLOAD .duration = ROUTE_SLOW, .streams = true
 
 const struct route routes[] = {
     {"POST", "/v1/runs", route_run, .access = ACCESS_WRITE, .body = BODY_JSON},
-    {"GET", "/v1/runs", route_history, QUERY(PAGED)},
-    {"GET", "/v1/queue", .handle = route_queue},
+    {"GET", "/v1/runs", route_history, QUERY(PAGED, FILTERED)},
+    {"GET", "/v1/queue", route_queue, QUERY(TAKES("argv", check_switch))},
     {"GET", "/v1/runs/{ref}", route_show, QUERY(TAKES("wait", check_switch))},
     {"GET", "/v1/runs/{ref}/events", route_events, .streams = true},
     {"POST", "/v1/runs/{ref}/cancel", route_cancel, .access = ACCESS_WRITE},
@@ -101,6 +109,10 @@ const struct route routes[] = {
     {"GET", "/v1/runs/{ref}/files/{path}", route_file, DOWNLOAD, QUERY(IN_TREE)},
     {"GET", "/v1/runs/{ref}/changes", route_changes, .duration = ROUTE_SLOW,
      QUERY(PAGED, IN_TREE, TAKES("since", ref_check))},
+    {"GET", "/v1/runs/{ref}/patch", route_patch, DOWNLOAD, QUERY(OF_PATCH)},
+    {"GET", "/v1/runs/{ref}/patch/left-out", route_left_out, .duration = ROUTE_SLOW,
+     QUERY(OF_PATCH)},
+    {"GET", "/v1/runs/{ref}/script", route_script, DOWNLOAD},
     {"GET", "/v1/runs/{ref}/tar", route_tar, DOWNLOAD, QUERY(IN_TREE, TAKES("state", check_switch))},
     {"GET", "/v1/runs/{ref}/receipt", .handle = route_receipt},
     {"GET", "/v1/runs/{ref}/inclusion", route_inclusion, QUERY(TAKES("size", check_number))},
@@ -111,19 +123,29 @@ const struct route routes[] = {
      QUERY(TAKES("complete", check_switch), TAKES("with", check_bundle_parts),
            TAKES("since", check_number))},
     {"GET", "/v1/runs/{ref}/verification", route_verification, .duration = ROUTE_SLOW,
-     QUERY(TAKES("require", check_requirements))},
+     QUERY(TAKES("require", check_requirements), TAKES("history", check_switch))},
     {"GET", "/v1/runs/{ref}/report", route_report, DOWNLOAD},
     {"GET", "/v1/channels", route_channels,
      QUERY(TAKES("limit", check_limit), TAKES("cursor", channel_check_name))},
-    {"GET", "/v1/channels/{channel}/history", route_history, QUERY(PAGED)},
+    {"GET", "/v1/channels/{channel}/history", route_history, QUERY(PAGED, FILTERED)},
     {"POST", "/v1/channels/{channel}/fork", route_fork, .access = ACCESS_WRITE,
      .body = BODY_JSON, .duration = ROUTE_SLOW},
     {"POST", "/v1/channels/{channel}/reset", route_reset, .access = ACCESS_WRITE,
      .body = BODY_JSON, .duration = ROUTE_SLOW},
+    {"POST", "/v1/channels/{channel}/merge", route_merge, .access = ACCESS_WRITE,
+     .body = BODY_JSON, .duration = ROUTE_SLOW},
+    {"POST", "/v1/channels/{channel}/drop", route_drop, .access = ACCESS_WRITE,
+     .body = BODY_JSON, .duration = ROUTE_SLOW},
+    {"POST", "/v1/channels/{channel}/rename", route_rename, .access = ACCESS_WRITE,
+     .body = BODY_JSON, .duration = ROUTE_SLOW},
     {"POST", "/v1/channels/{channel}/files", route_put_tar, .access = ACCESS_WRITE,
-     .body = BODY_BYTES, .duration = ROUTE_SLOW},
+     .body = BODY_BYTES, .duration = ROUTE_SLOW,
+     QUERY(LABELLED, TAKES("to", json_validate_check_any_text), TAKES("delete", check_switch),
+           REPEATS("within", json_validate_check_any_text),
+           REPEATS("exclude", json_validate_check_any_text), TAKES("all", check_switch))},
     {"PUT", "/v1/channels/{channel}/files/{path}", route_put_file, .access = ACCESS_WRITE,
-     .body = BODY_BYTES, .duration = ROUTE_SLOW, QUERY(TAKES("executable", check_executable))},
+     .body = BODY_BYTES, .duration = ROUTE_SLOW,
+     QUERY(LABELLED, TAKES("executable", check_executable))},
     {"POST", "/v1/sessions", route_session_start, .access = ACCESS_WRITE, .body = BODY_JSON},
     {"GET", "/v1/sessions", .handle = route_sessions},
     {"GET", "/v1/channels/{channel}/session", .handle = route_session},
@@ -168,6 +190,17 @@ const char *route_match_query(const struct route_match *match, const char *name)
             return value;
     }
     return NULL;
+}
+
+int route_match_query_list(const struct route_match *match, const char *name, struct buffer *values,
+                           struct error *err)
+{
+    for (const char *key, *value = NULL; (key = buffer_next_item(&match->query, value));) {
+        value = buffer_next_item(&match->query, key);
+        if (strcmp(key, name) == 0)
+            buffer_append_item(values, value);
+    }
+    return buffer_check(values, err);
 }
 
 struct url_part {
@@ -222,7 +255,7 @@ static int read_parameter(struct route_match *match, char *pair, struct error *e
                          buffer_text(&name));
     if (!field->key)
         return json_validate_unknown_key(buffer_text(&name), &choices, err);
-    if (route_match_query(match, field->key))
+    if (!field->list && route_match_query(match, field->key))
         return error_set(err, ERROR_INVALID, "%s is given twice; keep one", field->key);
     buffer_append_item(&match->query, field->key);
     buffer_append_item(&match->query, buffer_text(&value));

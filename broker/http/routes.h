@@ -44,7 +44,7 @@ struct route {
 };
 
 enum {
-    ROUTES_MAX = 48,
+    ROUTES_MAX = 64,
     PAGE_DEFAULT = 100,
     PAGE_MAX = 1000,
 };
@@ -62,6 +62,9 @@ struct route_match {
 
 void route_match_free(struct route_match *match);
 const char *route_match_query(const struct route_match *match, const char *name);
+/* Appends to a list of strings each value of a parameter that may be given several times. */
+int route_match_query_list(const struct route_match *match, const char *name, struct buffer *values,
+                           struct error *err);
 /* Returns 0 on a match, or else the HTTP status that says why there is none. */
 unsigned routes_match(const char *method, const char *target, struct route_match *match,
                       struct error *err);
@@ -72,4 +75,5 @@ route_handler route_run, route_show, route_cancel, route_seal, route_queue, rout
     route_receipt, route_bundle, route_verification, route_report, route_checkpoint, route_key,
     route_signers, route_inclusion, route_metrics, route_claim, route_transfer_set, route_update,
     route_result, route_input, route_session_start, route_sessions, route_session,
-    route_session_stop, route_session_port;
+    route_session_stop, route_session_port, route_merge, route_drop, route_rename, route_patch,
+    route_left_out, route_script;

@@ -4,7 +4,7 @@
 #include "artifacts/receipt/json_values.h"
 #include "base/os/dir.h"
 #include "base/text.h"
-#include "broker/channel/put_fork_reset.h"
+#include "broker/channel/put.h"
 #include "broker/mcp/tools.h"
 #include "broker/view/describe.h"
 #include "broker/view/retrieve.h"
@@ -54,7 +54,7 @@ int tool_write_file(struct tool_use *use, struct error *err)
         return error_set(err, ERROR_INVALID,
                          "content is not base64, on one line and with its padding");
     if (buffer_check(&file->bytes, err) < 0 ||
-        edit_put_uploaded(use->broker, use->channel, &sent, &entry, err) < 0)
+        put_uploaded(use->broker, use->channel, &sent, &(struct put_options){0}, &entry, err) < 0)
         return -1;
     use->answer = json_pack("{ss ss ss sI}", "id", entry.self.id, "channel", entry.channel, "path",
                             file->path.data, "size", (json_int_t)file->bytes.size);

@@ -4,9 +4,9 @@
 #include "artifacts/receipt/json_values.h"
 #include "artifacts/receipt/session_entry.h"
 #include "base/text.h"
-#include "broker/channel/channel.h"
+#include "broker/channel/channel_edit.h"
+#include "broker/channel/channel_history.h"
 #include "broker/channel/missing_content.h"
-#include "broker/channel/put_fork_reset.h"
 #include "broker/core/exit_status.h"
 #include "broker/mcp/model_steps.h"
 #include "broker/mcp/tools.h"
@@ -49,6 +49,8 @@ static int describe_step(const struct broker *broker, const struct entry *entry,
         if (entry_list(broker->store, entry, "names", &details, err) < 0)
             return -1;
         value_to_bytes(json_array_get(details, 0), to);
+    } else if (entry->kind == ENTRY_MERGE) {
+        buffer_printf(to, "merged with %s", caller_name_link(broker, &entry->merged).text);
     } else if (entry->kind != ENTRY_RUN) {
         buffer_printf(to, "the files of %s", caller_name_link(broker, &entry->parent).text);
     } else if (code_of(entry)) {
@@ -156,7 +158,7 @@ int tool_fork(struct tool_use *use, struct error *err)
     char channel[CHANNEL_MAX + 1];
     if (tools_name_channel(use->broker->caller, value_text(use->arguments, "new_channel"), channel,
                            err) < 0 ||
-        edit_fork(use->broker, use->ref.data, channel, &entry, err) < 0)
+        channel_fork(use->broker, use->ref.data, channel, &entry, err) < 0)
         return -1;
     return report_move(use, &entry);
 }
@@ -188,7 +190,7 @@ static int roll_back_session(struct tool_use *use, struct error *err)
         (!had_session && channel_session_check_free(use->session, use->broker, err) < 0))
         return -1;
     channel_session_end(use->session, use->broker, "of the rollback");
-    if (edit_reset(use->broker, use->channel, target.self.id, &entry, err) < 0)
+    if (channel_reset(use->broker, use->channel, target.self.id, &entry, err) < 0)
         return -1;
     if (had_session)
         restart_session(use);
@@ -202,7 +204,7 @@ int tool_rollback(struct tool_use *use, struct error *err)
     OWNED_ENTRY entry = {0};
     if (!value_text(use->arguments, "step")[0])
         buffer_printf(&use->ref, "~1");
-    if (edit_reset(use->broker, use->channel, use->ref.data, &entry, err) < 0)
+    if (channel_reset(use->broker, use->channel, use->ref.data, &entry, err) < 0)
         return -1;
     return report_move(use, &entry);
 }
@@ -214,7 +216,7 @@ int tool_verify(struct tool_use *use, struct error *err)
     json_auto_t *verdict = NULL;
     if (value_text(use->arguments, "require")[0])
         buffer_append_item(&required, value_text(use->arguments, "require"));
-    if (findings_check(use->broker, use->ref.data, &required, &verdict, err) < 0)
+    if (findings_check(use->broker, use->ref.data, &required, false, &verdict, err) < 0)
         return -1;
     use->failed = !json_is_true(json_object_get(verdict, "ok"));
     use->answer = use->failed ? json_incref(verdict) : json_object();

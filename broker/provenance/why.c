@@ -5,13 +5,16 @@
 
 #include "artifacts/log/log.h"
 #include "artifacts/receipt/json_values.h"
+#include "artifacts/receipt/script.h"
 #include "artifacts/receipt/session_entry.h"
 #include "artifacts/receipt/statement.h"
+#include "base/text.h"
 #include "broker/verify/verify.h"
 #include "broker/view/describe.h"
 
 enum {
     MAX_OTHERS = 10,
+    MAX_SCRIPT_BYTES = 16 * 1024,
     MAX_DESCRIBED = 200, /* this also bounds the recursion */
 };
 
@@ -186,6 +189,17 @@ static int describe_with_sources(struct why_search *search, const struct entry_l
         describe_inputs(broker, entry, out, err) < 0 ||
         digest_set_add(&search->described, &link->digest, err) < 0)
         return error_wrap(err, "%s", link->id);
+    OWNED_SCRIPT script = {0};
+    if (script_read(broker->store, entry, &script, err) < 0)
+        return error_wrap(err, "%s", link->id);
+    size_t size = script.text.size < MAX_SCRIPT_BYTES
+                      ? script.text.size
+                      : text_complete_size(script.text.data, MAX_SCRIPT_BYTES);
+    value_set(out, "script",
+              size == 0 ? json_null()
+                        : json_pack("{ss so sb}", "name", script.name, "text",
+                                    value_from_lossy(script.text.data, size), "truncated",
+                                    size < script.text.size));
     value_set(out, "trusted", json_true());
     value_set(out, "verdict", json_string(status_verdict(entry).text));
     if (!*out)
@@ -198,7 +212,8 @@ static int describe_with_sources(struct why_search *search, const struct entry_l
     if (entry_link_is_set(&image_source) &&
         json_object_set_new(*out, "image_from", json_string(image_source.id)) < 0)
         return error_memory(err);
-    if (add_earlier(search, &image_source, depth, *out, "image_from_entry", err) < 0)
+    if (add_earlier(search, &image_source, depth, *out, "image_from_entry", err) < 0 ||
+        add_earlier(search, &entry->merged, depth, *out, "merged_entry", err) < 0)
         return -1;
     return add_earlier(search, &entry->parent, depth, *out, "parent_entry", err);
 }

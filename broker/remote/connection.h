@@ -76,6 +76,7 @@ struct write_request {
     /* write_request_send fills in these fields. */
     struct digest fingerprint;
     struct entry_link made; /* Only the id is set. */
+    json_t *refusal;        /* This is the server's answer if it refused the request. */
 };
 
 #define OWNED_WRITE_REQUEST OWNED(write_request_free) struct write_request

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "artifacts/receipt/json_values.h"
+#include "artifacts/receipt/script.h"
 #include "broker/channel/ref.h"
 #include "broker/remote/connection.h"
 
@@ -14,6 +15,7 @@ struct remote_listing {
     void *context;
     const char *of;                /* This optionally names a channel, or for grants a REF. */
     const struct timestamp *since; /* This is set only for grants. */
+    struct buffer earlier_names;   /* The renames so far have shown that the channel had these. */
     struct buffer target;          /* The target ends in a query string. */
     struct entry last;
     struct digest_set cursors;
@@ -24,13 +26,15 @@ struct remote_listing {
 static void listing_free(struct remote_listing *listing)
 {
     buffer_free(&listing->target);
+    buffer_free(&listing->earlier_names);
     entry_free(&listing->last);
     digest_set_free(&listing->cursors);
 }
 
 static bool is_next_head(const struct remote_listing *listing, const struct entry *entry)
 {
-    return entry->advanced && strcmp(entry->channel, listing->last.channel) > 0;
+    return entry->advanced && entry->kind != ENTRY_DROP &&
+           strcmp(entry->channel, listing->last.channel) > 0;
 }
 
 /* Imported entries have positions in other logs, so they cannot be compared. */
@@ -42,7 +46,9 @@ static bool is_older(const struct remote_listing *listing, const struct entry *e
 
 static bool is_next_step(const struct remote_listing *listing, const struct entry *entry)
 {
-    return is_older(listing, entry) && strcmp(entry->channel, listing->of ?: entry->channel) == 0;
+    return is_older(listing, entry) &&
+           (strcmp(entry->channel, listing->of ?: entry->channel) == 0 ||
+            buffer_has_item(&listing->earlier_names, entry->channel));
 }
 
 static bool is_next_granted(const struct remote_listing *listing, const struct entry *entry)
@@ -69,9 +75,12 @@ static int visit_row(struct remote_listing *listing, const json_t *row, struct e
         return -1;
     if (!listing->belongs(listing, &entry))
         return connection_distrust("it lists an entry out of its place", err);
+    if (entry.kind == ENTRY_RENAME)
+        buffer_append_item(&listing->earlier_names, entry_renamed_from(&entry));
     bool spilled = json_is_object(json_object_get(entry.request, "argv"));
     buffer_printf(&target, "/v1/runs/%s/excerpt?part=summary", id);
-    if ((spilled || (listing->since && entry.network)) &&
+    if ((spilled || (listing->belongs == is_next_step && script_is_in(&entry)) ||
+         (listing->since && entry.network)) &&
         connection_fetch_pack(remote, &target, err) < 0)
         return -1;
     entry_free(&listing->last);
@@ -117,6 +126,39 @@ int remote_channels(const struct broker *broker, entry_visitor *visit, void *con
     return visit_pages(&listing, err);
 }
 
+static void append_filter(const struct log_filter *filter, struct buffer *target)
+{
+    const char *values[] = {filter->status, filter->kind, filter->text,
+                            filter->since.text[0] ? filter->since.text : NULL};
+    static const char *const keys[] = {"&status=", "&kind=", "&grep=", "&since="};
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        if (values[i])
+            connection_append(target, keys[i], values[i]);
+    for (const char *label = NULL;
+         filter->labels && (label = buffer_next_item(filter->labels, label));)
+        connection_append(target, "&label=", label);
+}
+
+static int ignore_entry(void *context, const struct entry *entry, struct error *err)
+{
+    return 0;
+}
+
+/* A filter may pass over the renames, so they are listed first. */
+static int find_earlier_names(struct remote_listing *listing, struct error *err)
+{
+    OWNED_LISTING renames = {.broker = listing->broker,
+                             .belongs = is_next_step,
+                             .most = UINT64_MAX,
+                             .visit = ignore_entry,
+                             .of = listing->of};
+    buffer_printf(&renames.target, "%s&kind=rename", buffer_text(&listing->target));
+    if (visit_pages(&renames, err) < 0)
+        return -1;
+    buffer_append(&listing->earlier_names, renames.earlier_names.data, renames.earlier_names.size);
+    return buffer_check(&listing->earlier_names, err);
+}
+
 int remote_history(const struct broker *broker, const char *name, struct log_range *span,
                    entry_visitor *visit, void *context, struct error *err)
 {
@@ -130,6 +172,11 @@ int remote_history(const struct broker *broker, const char *name, struct log_ran
         return -1;
     connection_append(&listing.target, name ? "/v1/channels/" : "/v1/runs", name ?: "");
     buffer_printf(&listing.target, "%s?limit=100", name ? "/history" : "");
+    if (log_filter_is_set(span->filter)) {
+        if (name && find_earlier_names(&listing, err) < 0)
+            return -1;
+        append_filter(span->filter, &listing.target);
+    }
     return visit_pages(&listing, err);
 }
 

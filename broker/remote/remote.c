@@ -24,11 +24,11 @@ static int open_receipt(struct remote *remote, const struct buffer *text, struct
 
 static bool has_name(const struct entry *entry, const char *name)
 {
-    size_t mark = strlen(ENTRY_ID_PREFIX);
-    const char *digits = strncasecmp(name, ENTRY_ID_PREFIX, mark) == 0 ? name + mark : name;
-    return (entry->advanced && strcmp(entry->channel, name) == 0) ||
-           (strlen(digits) >= REF_LEAST_DIGITS &&
-            strncasecmp(entry->self.id + mark, digits, strlen(digits)) == 0);
+    if (ref_is_digest(name))
+        return strlen(name) >= strlen(REF_DIGEST_PREFIX) + DIGEST_LEAST_DIGITS &&
+               strncasecmp(digest_name(&entry->self.digest).text, name, strlen(name)) == 0;
+    return (entry->advanced && entry->kind != ENTRY_DROP && strcmp(entry->channel, name) == 0) ||
+           ref_begins_id(name, entry->self.id);
 }
 
 int connection_fetch_entry(struct remote *remote, const char *name, struct entry *entry,
@@ -145,13 +145,13 @@ static int resolve_target(const struct broker *broker, const char *ref, const ch
 int remote_prefetch(const struct broker *broker, const struct read_request *read, struct error *err)
 {
     const char *where = read->where;
-    if (strncmp(where, "sha256:", strlen("sha256:")) == 0)
+    if (read->part == READ_PACK_FILE && ref_is_digest(where) && !where[ref_size(where)])
         return error_set(err, ERROR_INVALID, "a server gives nothing by digest; write REF:PATH");
     OWNED_ENTRY entry = {0};
     OWNED_ENTRY earlier = {0};
     OWNED_BUFFER ref = {0};
     OWNED_BUFFER target = {0};
-    buffer_printf(&ref, "%.*s", (int)strcspn(where, ":"), where);
+    buffer_printf(&ref, "%.*s", (int)ref_size(where), where);
     if (resolve_target(broker, buffer_text(&ref), "excerpt?part=", &entry, &target, err) < 0 ||
         (read->since && ref_resolve(broker, read->since, &earlier, err) < 0))
         return -1;

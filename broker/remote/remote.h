@@ -7,11 +7,14 @@
 #pragma once
 
 #include "artifacts/receipt/checkpoint.h"
-#include "broker/channel/channel.h"
+#include "artifacts/tree/skipped.h"
+#include "broker/channel/channel_history.h"
+#include "broker/channel/put.h"
 #include "broker/provenance/export.h"
 #include "broker/run/run.h"
 #include "broker/verify/verify.h"
 #include "broker/view/remote_read_pack.h"
+#include "broker/view/run_output.h"
 
 struct remote_settings {
     const char *address; /* This is a URL, or unix:PATH. */
@@ -58,11 +61,17 @@ int remote_grants(const struct broker *broker, const char *what, const struct ti
 /* These functions check that the receipt is for the request that was sent, and prefetch the
  * entry. */
 int remote_put(const struct broker *broker, const char *channel, const struct buffer *paths,
-               bool takes_all, struct entry *entry, struct error *err);
+               const struct put_options *options, struct entry *entry, struct error *err);
 int remote_fork(const struct broker *broker, const char *ref, const char *channel,
                 struct entry *entry, struct error *err);
 int remote_reset(const struct broker *broker, const char *channel, const char *ref,
                  struct entry *entry, struct error *err);
+int remote_merge(const struct broker *broker, const char *ref, const char *channel,
+                 struct entry *entry, struct skipped *conflicts, struct error *err);
+int remote_drop(const struct broker *broker, const char *channel, const int *cancel_fd,
+                struct entry *entry, struct error *err);
+int remote_rename(const struct broker *broker, const char *old, const char *new,
+                  const int *cancel_fd, struct entry *entry, struct error *err);
 int remote_seal(const struct broker *broker, const char *ref, struct entry *entry,
                 struct error *err);
 int remote_session_start(struct broker *broker, const struct run_request *request,
@@ -81,3 +90,9 @@ int remote_session_connect(const struct broker *broker, const char *channel, uin
  * then. */
 int remote_run(const struct broker *broker, const struct run_request *request, struct entry *entry,
                struct error *err);
+/* What a server says of a run that has not ended is not signed. If remote_follow goes on to the
+ * run's end, it then checks the output as remote_run does. */
+int remote_live_runs(const struct broker *broker, json_t **descriptions, struct error *err);
+int remote_cancel(const struct broker *broker, const char *id, struct error *err);
+int remote_follow(const struct broker *broker, const char *id, bool follows,
+                  struct output_position streams[static 2], struct error *err);

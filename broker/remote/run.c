@@ -7,6 +7,7 @@
 #include "base/home.h"
 #include "base/lines.h"
 #include "base/text.h"
+#include "broker/channel/ref.h"
 #include "broker/core/exit_status.h"
 #include "broker/remote/input_sender.h"
 #include "broker/remote/upload_tar.h"
@@ -98,7 +99,8 @@ static int upload_inputs(struct remote *remote, const struct run_request *reques
     OWNED_WRITE_REQUEST post = {0};
     OWNED_ENTRY upload = {0};
     buffer_printf(&post.target, "/v1/uploads");
-    if (upload_tar_pack(&items, request->all_inputs, &post.tar, err) < 0 ||
+    if (upload_tar_pack(&items, &(struct put_options){.takes_all = request->all_inputs}, &post.tar,
+                        err) < 0 ||
         write_request_send(remote, &post, err) < 0 ||
         write_request_confirm(remote, &post, &upload, err) < 0)
         return error_wrap(err, "uploading the inputs");
@@ -201,6 +203,7 @@ struct follower {
     bool ended;
     bool reader_gone; /* a local command would have got SIGPIPE */
     bool cancelled;
+    bool only_watches; /* The run is another process's, and goes on if the reader is gone. */
     struct shown_stream {
         struct hasher hasher;
         uint64_t size;
@@ -238,8 +241,9 @@ static int take_line(void *context, const char *line, size_t size, struct error 
     return 0;
 }
 
-static int cancel(struct remote *remote, const char *id, struct error *err)
+int remote_cancel(const struct broker *broker, const char *id, struct error *err)
 {
+    struct remote *remote = remote_of(broker);
     char target[64];
     snprintf(target, sizeof target, "/v1/runs/%s/cancel", id);
     OWNED_CALL call = {.method = "POST", .body = &(struct buffer){0}, .waits = true};
@@ -248,19 +252,20 @@ static int cancel(struct remote *remote, const char *id, struct error *err)
 
 static bool must_cancel(const struct follower *follower)
 {
-    return !follower->cancelled &&
+    return !follower->cancelled && !follower->only_watches &&
            (follower->reader_gone || io_is_ready(follower->request->cancel_fd));
 }
 
 /* Reads the run's events to their end. After a broken connection, it resumes where it stopped. */
-static int follow(struct remote *remote, const char *id, struct follower *follower,
+static int follow(const struct broker *broker, const char *id, struct follower *follower,
                   struct error *err)
 {
+    struct remote *remote = remote_of(broker);
     char target[64];
     snprintf(target, sizeof target, "/v1/runs/%s/events", id);
     for (int retries = 0;;) {
         if (must_cancel(follower)) {
-            if (cancel(remote, id, err) < 0)
+            if (remote_cancel(broker, id, err) < 0)
                 return error_wrap(err, "cannot cancel %s", id);
             follower->cancelled = true;
         }
@@ -279,6 +284,8 @@ static int follow(struct remote *remote, const char *id, struct follower *follow
             return 0;
         if (must_cancel(follower))
             continue;
+        if (follower->only_watches && follower->reader_gone)
+            return -1;
         if (result == 0)
             error_record(err, ERROR_SYSTEM, "the server ended its output early");
         if ((err->kind != ERROR_SYSTEM && err->kind != ERROR_BUSY) || ++retries > MAX_RETRIES)
@@ -320,9 +327,50 @@ int remote_run(const struct broker *broker, const struct run_request *request, s
     OWNED(input_sender_stop) struct input_sender sender = {0};
     if (write_request_send(remote, &post, err) < 0 ||
         input_sender_start(&sender, remote, request, post.made.id, err) < 0 ||
-        follow(remote, post.made.id, &follower, err) < 0 || input_sender_finish(&sender, err) < 0 ||
+        follow(broker, post.made.id, &follower, err) < 0 || input_sender_finish(&sender, err) < 0 ||
         write_request_confirm(remote, &post, entry, err) < 0 ||
         check_shown(&follower, entry, err) < 0)
         return -1;
     return remote_prefetch_entry(broker, entry, err);
+}
+
+int remote_live_runs(const struct broker *broker, json_t **descriptions, struct error *err)
+{
+    json_auto_t *page = NULL;
+    if (connection_get_json(remote_of(broker), "/v1/queue?argv=true", &page, err) < 0)
+        return -1;
+    *descriptions = json_incref(json_object_get(page, "items"));
+    for (size_t i = 0; i < json_array_size(*descriptions); i++)
+        if (!entry_id_is_valid(value_text(json_array_get(*descriptions, i), "id")))
+            return connection_distrust("a listing is malformed", err);
+    return json_is_array(*descriptions) ? 0 : connection_distrust("a listing is malformed", err);
+}
+
+static int fetch_so_far(struct remote *remote, const char *id,
+                        struct output_position streams[static 2], struct error *err)
+{
+    for (size_t i = 0; i < 2; i++) {
+        char target[64];
+        snprintf(target, sizeof target, "/v1/runs/%s/%s", id, entry_stream_name(i));
+        OWNED_CALL call = {.method = "GET", .to = streams[i].to};
+        if (connection_call(remote, &call, target, NULL, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+int remote_follow(const struct broker *broker, const char *id, bool follows,
+                  struct output_position streams[static 2], struct error *err)
+{
+    if (!follows)
+        return fetch_so_far(remote_of(broker), id, streams, err);
+    OWNED_ENTRY entry = {0};
+    struct run_request request = {.live = {&streams[0].to, &streams[1].to}, .cancel_fd = -1};
+    struct follower follower = {.request = &request, .only_watches = true};
+    for (size_t i = 0; i < COUNT_OF(follower.shown); i++)
+        hasher_start(&follower.shown[i].hasher);
+    if (follow(broker, id, &follower, err) < 0 || ref_resolve(broker, id, &entry, err) < 0)
+        return -1;
+    /* A follower of a log that was cut sees neither all of it nor just what was kept. */
+    return entry.streams[0].cut || entry.streams[1].cut ? 0 : check_shown(&follower, &entry, err);
 }

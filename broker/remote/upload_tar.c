@@ -1,6 +1,7 @@
 #include "broker/remote/upload_tar.h"
 
 #include "artifacts/tar/libarchive.h"
+#include "artifacts/worktree/put_filter.h"
 #include "artifacts/worktree/scan.h"
 #include "base/os/temporary_file.h"
 #include "broker/channel/upload_skipped.h"
@@ -82,7 +83,8 @@ static int add_member(void *context, const char *path, const struct tree_entry *
     return 0;
 }
 
-int upload_tar_pack(const struct buffer *items, bool takes_all, FILE **tar, struct error *err)
+int upload_tar_pack(const struct buffer *items, const struct put_options *options, FILE **tar,
+                    struct error *err)
 {
     OWNED_FD file = temporary_file_open(err);
     OWNED(upload_tar_free) struct upload_tar upload = {0};
@@ -95,15 +97,24 @@ int upload_tar_pack(const struct buffer *items, bool takes_all, FILE **tar, stru
         return error_memory(err);
 
     OWNED_SKIPPED skipped = {0};
+    OWNED(gitignore_free) struct gitignore excluded = {0};
+    if (put_filter_read_excluded(options->excluded, &excluded, err) < 0)
+        return -1;
+    bool has_any = false;
     struct scan scan = {.skipped = &skipped,
-                        .takes_all = takes_all,
+                        .excluded = &excluded,
+                        .takes_all = options->takes_all,
                         .visitor = {.visit = add_member, .context = &upload}};
     for (const char *name, *path = NULL; (name = buffer_next_item(items, path));) {
         struct tree_item item;
         path = buffer_next_item(items, name);
-        if (scan_host_path(&scan, path, name, &item, err) < 0)
+        int taken = scan_host_path(&scan, path, name, &item, err);
+        if (taken < 0)
             return -1;
+        has_any |= taken > 0;
     }
+    if (!has_any)
+        return put_refuse_all_excluded(err);
     if (libarchive.write_close(archive) != ARCHIVE_OK)
         return unwritable(archive, err);
     if (upload_skipped_write(&skipped, file, err) < 0)

@@ -5,9 +5,10 @@
 
 #include <stdio.h>
 
-#include "base/buffer.h"
+#include "broker/channel/put.h"
 
 /* `items` is a list of strings, in which each name is followed by its path. An empty name stands
- * for the contents of a folder. `takes_all` means the same as in `struct scan`. `tar` gets a
+ * for the contents of a folder. Of the options, only `takes_all` and `excluded` count. `tar` gets a
  * temporary file, which the caller closes. */
-int upload_tar_pack(const struct buffer *items, bool takes_all, FILE **tar, struct error *err);
+int upload_tar_pack(const struct buffer *items, const struct put_options *options, FILE **tar,
+                    struct error *err);

@@ -1,11 +1,11 @@
 /* Sends the requests that make an entry, repeating them if the connection breaks, and implements
- * put, fork and reset with them. */
+ * with them the operations that change a channel without a run. */
 #include <poll.h>
 #include <string.h>
 #include <sys/random.h>
 
 #include "artifacts/receipt/json_values.h"
-#include "broker/channel/put_fork_reset.h"
+#include "broker/channel/put.h"
 #include "broker/channel/ref.h"
 #include "broker/core/idempotency.h"
 #include "broker/remote/connection.h"
@@ -24,6 +24,7 @@ void write_request_free(struct write_request *request)
 {
     buffer_free(&request->target);
     json_decref(request->json);
+    json_decref(request->refusal);
     if (request->tar)
         fclose(request->tar);
 }
@@ -74,6 +75,8 @@ int write_request_send(struct remote *remote, struct write_request *request, str
                        ? 0
                        : connection_distrust("its answer has no id", err);
         }
+        json_decref(request->refusal);
+        request->refusal = json_incref(call.refusal_json);
         /* A proxy in front of the server reports a broken connection as 502 or 504. */
         bool broke = call.fault == HTTP_FAULT_TRANSIENT || call.status == 502 || call.status == 504;
         /* After a connection has broken once, the server may be restarting. */
@@ -119,21 +122,47 @@ static int change_channel(const struct broker *broker, struct write_request *req
     return remote_prefetch_entry(broker, entry, err);
 }
 
+static void append_each(struct buffer *query, const char *key, const struct buffer *values)
+{
+    for (const char *value = NULL; values && (value = buffer_next_item(values, value));) {
+        buffer_printf(query, "&%s", key);
+        connection_append(query, "=", value[0] ? value : ".");
+    }
+}
+
 int remote_put(const struct broker *broker, const char *channel, const struct buffer *paths,
-               bool takes_all, struct entry *entry, struct error *err)
+               const struct put_options *options, struct entry *entry, struct error *err)
 {
     OWNED_WRITE_REQUEST request = {0};
     OWNED_BUFFER items = {0};
+    OWNED_BUFFER folders = {0};
     for (const char *path = NULL; (path = buffer_next_item(paths, path));) {
         char name[NAME_MAX + 1];
-        edit_name_of_copy(path, name);
+        struct stat status;
+        put_name_of_copy(path, name);
         buffer_append_item(&items, name);
         buffer_append_item(&items, path);
+        if (stat(path, &status) == 0 && S_ISDIR(status.st_mode))
+            buffer_append_item(&folders, name);
     }
-    if (channel_check_name(channel, err) < 0 ||
-        upload_tar_pack(&items, takes_all, &request.tar, err) < 0)
+    OWNED_BUFFER action = {0};
+    buffer_printf(&action, "files");
+    size_t query = action.size;
+    if (options->to)
+        connection_append(&action, "&to=", options->to);
+    append_each(&action, "label", options->labels);
+    if (options->deletes && folders.size > 0) {
+        buffer_printf(&action, "&delete=true%s", options->takes_all ? "&all=true" : "");
+        append_each(&action, "within", &folders);
+        append_each(&action, "exclude", options->excluded);
+    }
+    if (action.size > query)
+        action.data[query] = '?';
+    if (buffer_check(&folders, err) < 0 || buffer_check(&action, err) < 0 ||
+        channel_check_name(channel, err) < 0 || put_check_options(options, err) < 0 ||
+        upload_tar_pack(&items, options, &request.tar, err) < 0)
         return -1;
-    return change_channel(broker, &request, channel, "files", entry, err);
+    return change_channel(broker, &request, channel, action.data, entry, err);
 }
 
 static int point_channel(const struct broker *broker, enum entry_kind kind, const char *channel,
@@ -157,4 +186,37 @@ int remote_reset(const struct broker *broker, const char *channel, const char *r
                  struct entry *entry, struct error *err)
 {
     return point_channel(broker, ENTRY_RESET, channel, ref, entry, err);
+}
+
+int remote_merge(const struct broker *broker, const char *ref, const char *channel,
+                 struct entry *entry, struct skipped *conflicts, struct error *err)
+{
+    OWNED_ENTRY from = {0};
+    if (channel_check_name(channel, err) < 0 || ref_resolve(broker, ref, &from, err) < 0)
+        return -1;
+    OWNED_WRITE_REQUEST request = {.json = json_pack("{ss}", "from", from.self.id)};
+    if (change_channel(broker, &request, channel, "merge", entry, err) == 0)
+        return 0;
+    const json_t *paths = json_object_get(request.refusal, "conflicts");
+    for (size_t i = 0; i < json_array_size(paths); i++)
+        skipped_add(conflicts, value_text(json_array_get(paths, i), "path"),
+                    value_text(json_array_get(paths, i), "reason"));
+    return -1;
+}
+
+int remote_drop(const struct broker *broker, const char *channel, const int *cancel_fd,
+                struct entry *entry, struct error *err)
+{
+    OWNED_WRITE_REQUEST request = {.json = json_object(), .cancel_fd = cancel_fd};
+    return channel_check_name(channel, err)
+               ?: change_channel(broker, &request, channel, "drop", entry, err);
+}
+
+int remote_rename(const struct broker *broker, const char *old, const char *new,
+                  const int *cancel_fd, struct entry *entry, struct error *err)
+{
+    if (channel_check_name(old, err) < 0 || channel_check_name(new, err) < 0)
+        return -1;
+    OWNED_WRITE_REQUEST request = {.json = json_pack("{ss}", "to", new), .cancel_fd = cancel_fd};
+    return change_channel(broker, &request, old, "rename", entry, err);
 }

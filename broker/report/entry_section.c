@@ -51,6 +51,9 @@ static void describe_action(const struct card *card, size_t most, struct buffer 
         [ENTRY_IMPORT] = "A bundle, taken in from another store",
         [ENTRY_KEY] = "The log, handed to a new key",
         [ENTRY_PRUNE] = "The content of earlier entries, released",
+        [ENTRY_MERGE] = "The files of another entry, merged in",
+        [ENTRY_DROP] = "The channel, dropped",
+        [ENTRY_RENAME] = "The channel, under a new name",
         [ENTRY_UNKNOWN] = "An entry from a later version of Outseal",
     };
     enum session_event event = session_entry_event(card->entry);

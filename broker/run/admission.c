@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "artifacts/receipt/labels.h"
 #include "base/secret_mask.h"
 #include "broker/channel/channel.h"
 #include "broker/core/caller_scope.h"
@@ -28,7 +29,7 @@ static int check_form(const struct broker *broker, const struct run_request *req
 {
     if (request->argv->size == 0 && !request->starts_session)
         return error_set(err, ERROR_INVALID, "there is no command; give one after '--'");
-    if (session_admission_check_form(request, err) < 0)
+    if (session_admission_check_form(request, err) < 0 || labels_check(request->labels, err) < 0)
         return -1;
     if (request->cwd && (!request->cwd[0] || strlen(request->cwd) >= PATH_MAX))
         return error_set(err, ERROR_INVALID, "--cwd takes a folder's path, such as src or /app");
@@ -75,6 +76,8 @@ static void list_signed_texts(const struct run_request *request, const struct ad
                                           &request->operator_grants.gateways};
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         buffer_append(texts, lists[i]->data, lists[i]->size);
+    if (request->labels)
+        buffer_append(texts, request->labels->data, request->labels->size);
     if (request->operator_variables)
         buffer_append(texts, request->operator_variables->data, request->operator_variables->size);
     buffer_append_item(texts, request->channel ?: "");

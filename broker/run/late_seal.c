@@ -65,7 +65,7 @@ static int store_log(struct late_seal *seal, size_t number, struct error *err)
 static int commit(struct late_seal *seal, int cancel_fd, struct error *err)
 {
     struct entry *entry = seal->entry;
-    OWNED_ENTRY head = {0};
+    struct digest head = {0};
     OWNED_FD channel_lock = -1;
     entry->self = id_of_seal(&seal->failed);
     entry->outcome = seal->record.outcome;
@@ -74,11 +74,10 @@ static int commit(struct late_seal *seal, int cancel_fd, struct error *err)
     value_set(&entry->request, LATE_SEAL_FIELD, statement_link(&seal->failed));
     if (entry->channel[0]) {
         channel_lock = lock_channel(seal->broker, entry->channel, &cancel_fd, err);
-        if (channel_lock < 0 || channel_head(seal->broker, entry->channel, &head, err) < 0)
+        if (channel_lock < 0 || log_find_head(seal->broker->store, entry->channel, &head, err) < 0)
             return -1;
     }
-    entry->advanced = entry->channel[0] &&
-                      digest_equal(&head.self.digest, &entry->previous.digest) &&
+    entry->advanced = entry->channel[0] && digest_equal(&head, &entry_follows(entry)->digest) &&
                       (!json_is_true(json_object_get(entry->request, "atomic")) ||
                        status_is_success(&entry->outcome));
     return log_append(seal->broker->store, entry, err);

@@ -8,7 +8,7 @@
 #include "artifacts/log/run_intent.h"
 #include "artifacts/receipt/json_values.h"
 #include "artifacts/receipt/session_entry.h"
-#include "broker/channel/channel.h"
+#include "broker/channel/live_runs.h"
 #include "broker/channel/seal.h"
 #include "broker/core/cache_folder.h"
 #include "broker/core/lock.h"
@@ -75,6 +75,7 @@ int recovery_of_locked_run(const struct broker *broker, const char *id, struct e
     if (unfinished > 0 && sweep(broker, &entry, &residue, err) < 0)
         unfinished = -1; /* the intent stays, as the only record of the residue */
     dir_remove(AT_FDCWD, recovery_drill_folder(id).text);
+    cancel_listener_remove(broker, id);
     OWNED_FD runs = open_runs(broker);
     if (runs >= 0)
         dir_remove(runs, id);
@@ -111,9 +112,12 @@ void recovery_run(const struct broker *broker)
     for (const char *id = NULL; (id = buffer_next_item(&ids, id));)
         recovery_if_dead(broker, id);
 
-    /* A broker that died after its commit leaves a workspace or a journal, and no intent. */
+    /* A broker that died after its commit leaves a workspace, a FIFO or a journal, and no intent.
+     */
     OWNED_FD journals = network_open_folder(broker);
+    OWNED_FD fifos = dir_open(store_dir(broker->store), "cache/" CACHE_CANCEL);
     recover_each_in(broker, runs);
+    recover_each_in(broker, fifos);
     recover_each_in(broker, journals);
     holds_remove_ended(broker);
     session_registry_sweep(broker);

@@ -4,7 +4,7 @@
 #include "artifacts/log/run_intent.h"
 #include "broker/cache/eviction.h"
 #include "broker/channel/channel.h"
-#include "broker/channel/put_fork_reset.h"
+#include "broker/channel/put.h"
 #include "broker/channel/ref.h"
 #include "broker/core/idempotency.h"
 #include "broker/core/lock.h"
@@ -119,7 +119,7 @@ static int write_files(struct run *run, struct error *err)
         return 0;
     if (uploaded_keep_executables(run->broker->store, run->request->files,
                                   &run->entry->parent_state, &run->files, err) < 0 ||
-        edit_put_before(run->broker, &run->files, run->entry, err) < 0)
+        put_before_run(run->broker, &run->files, run->entry, err) < 0)
         return error_wrap(err, "files");
     return 0;
 }
@@ -239,6 +239,8 @@ int run_take_steps(struct run *run, struct error *err)
         place_on_channel(run, &run->channel_lock, err) < 0 || prepare_for_parent(run, err) < 0 ||
         plan_execution(run, err) < 0 || write_files(run, err) < 0 ||
         run_environment_build(run->broker, run->request, run->entry, &run->admitted, err) < 0 ||
+        (run->cancel &&
+         cancel_listener_publish(run->cancel, run->broker, run->entry->self.id, err) < 0) ||
         run_record_intent(run, false, err) < 0 || run_begin_network(run, err) < 0)
         return refuse(run, err);
 
@@ -259,6 +261,12 @@ int run_take_steps(struct run *run, struct error *err)
 int run_execute(const struct broker *broker, const struct run_request *request, struct entry *entry,
                 struct error *err)
 {
-    OWNED(run_free) struct run run = run_new(broker, request, entry);
+    OWNED_CANCEL_LISTENER cancel;
+    if (cancel_listener_open(&cancel, request->cancel_fd, err) < 0)
+        return -1;
+    struct run_request cancellable = *request;
+    cancellable.cancel_fd = cancel.either;
+    OWNED(run_free) struct run run = run_new(broker, &cancellable, entry);
+    run.cancel = &cancel;
     return run_take_steps(&run, err);
 }

@@ -8,6 +8,7 @@
 
 #include "broker/cache/stage_limits.h"
 #include "broker/cache/unpacked_image.h"
+#include "broker/channel/live_runs.h"
 #include "broker/grants/network.h"
 #include "broker/retention/writer_lease.h"
 #include "broker/run/admission.h"
@@ -33,7 +34,8 @@ struct run {
     struct session_command *session_command; /* NULL unless the run is a command in a session */
     /* If this is set, it takes the place of the engine's `exec`. A session's holder sets it. */
     int (*use_container)(struct run *run, struct container *container, struct error *err);
-    json_t *session; /* what the entry's request says of its session, or NULL */
+    struct cancel_listener *cancel; /* or NULL, if no other process can cancel the run */
+    json_t *session;                /* what the entry's request says of its session, or NULL */
     struct exec_outcome outcome;
     struct lease lease;
     int channel_lock;

@@ -4,6 +4,7 @@
 #include "artifacts/log/log.h"
 #include "artifacts/log/run_intent.h"
 #include "artifacts/receipt/json_values.h"
+#include "artifacts/receipt/labels.h"
 #include "broker/channel/seal.h"
 #include "broker/core/exit_status.h"
 #include "broker/core/idempotency.h"
@@ -49,6 +50,7 @@ int run_describe_request(struct run *run, struct error *err)
         value_set(&entry->request, "cwd", value_from_bytes(request->cwd));
     if (request->prefer_bash)
         value_set(&entry->request, "preferBash", json_true());
+    labels_sign(request->labels, &entry->request);
     value_set(&entry->request, "atomic", json_boolean(request->atomic));
     if (seal_add_list(run->broker, entry, "argv", value_from_items(request->argv), err) < 0 ||
         seal_add_list(run->broker, entry, "env", TAKE(variables), err) < 0 ||

@@ -25,6 +25,7 @@ struct run_request {
     const char *expect;
     const struct buffer *argv;          /* a list of strings */
     const struct buffer *variables;     /* a list of NAME=VALUE */
+    const struct buffer *labels;        /* a list of KEY=VALUE, or NULL */
     const struct buffer *inputs;        /* a list of NAME=SOURCE */
     const struct uploaded *sent_inputs; /* inputs that came inside the request, or NULL */
     const struct uploaded *files;       /* files to write into the outbox first, or NULL */
@@ -165,7 +166,9 @@ struct run_field {
     ROW("atomic", 0, NULL, "A run advances its channel only on exit 0", \
         RUN_FIELD_SWITCH, RUN_MEMBER(atomic), .key = "atomic", .key_place = 5), \
     ROW("expect", 0, "REF", "Refuse unless the channel's head is REF", \
-        RUN_FIELD_TEXT, RUN_MEMBER(expect), .key = "expect", .key_place = 4, .check = ref_check)
+        RUN_FIELD_TEXT, RUN_MEMBER(expect), .key = "expect", .key_place = 4, .check = ref_check), \
+    ROW("label", 0, "KEY=VALUE", "Sign this label with the entry", \
+        RUN_FIELD_PAIRS, RUN_MEMBER(labels), .key = "labels", .omitted_by_default = true)
 
 #define RUN_GRANT_FIELDS(ROW) \
     ROW("allow-host", 0, "HOST[:PORT]", "Reach this host, or *.domain, on port 443 or PORT", \

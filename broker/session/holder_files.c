@@ -203,14 +203,19 @@ int holder_put(struct holder *holder, int connection, const json_t *message, int
                struct error *err)
 {
     OWNED_BUFFER trees = {0};
+    OWNED_BUFFER removed = {0};
     struct digest state = {0};
     value_to_digest(json_object_get(message, "state"), &state);
     MUTEX_GUARD(&holder->store_mutex);
-    if (session_message_read_bytes(message, "trees", &trees, err) < 0)
+    if (session_message_read_bytes(message, "trees", &trees, err) < 0 ||
+        session_message_read_bytes(message, "removed", &removed, err) < 0)
         return -1;
     /* A server that reloads then sees all the new files at once. */
     session_container_pause(holder->container);
     int result = check_put_fits(holder, &trees, err);
+    OWNED_FD outbox = dir_open(holder->run.workspace.dir, WORKSPACE_OUTBOX);
+    for (const char *path = NULL; result == 0 && (path = buffer_next_item(&removed, path));)
+        result = checkout_live_remove(outbox, path, err);
     BUFFER_EACH (const struct digest, tree, &trees)
         result = result < 0 ? -1 : copy_in(holder, tree, &state, WORKSPACE_OUTBOX, err);
     holder->run.admitted.choice.engine->resume(holder->container);

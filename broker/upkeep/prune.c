@@ -5,7 +5,7 @@
 #include "artifacts/log/log.h"
 #include "artifacts/log/prunes.h"
 #include "artifacts/receipt/json_values.h"
-#include "broker/channel/channel.h"
+#include "broker/channel/channel_history.h"
 #include "broker/channel/seal.h"
 #include "broker/retention/mark_sweep.h"
 #include "broker/retention/writer_lease.h"
@@ -15,6 +15,7 @@
 struct channel_count {
     uint64_t entries;
     uint64_t heads;
+    bool was_renamed; /* The history goes on under one of the names that were asked for. */
 };
 
 struct prune_selection {
@@ -36,23 +37,42 @@ static void selection_free(struct prune_selection *selection)
     buffer_free(&selection->counts);
 }
 
+static struct channel_count *count_of(struct prune_selection *selection, const char *channel,
+                                      struct error *err)
+{
+    struct digest key = digest_of_text(channel);
+    ssize_t number = digest_set_find_or_add(&selection->channels, &key, &selection->counts,
+                                            sizeof(struct channel_count), err);
+    return number < 0 ? NULL : (struct channel_count *)selection->counts.data + number;
+}
+
+/* The entries come from the newest back. Nothing of a dropped channel counts as recent, and a
+ * renamed channel's count goes on under its old name. */
 static int select_entry(void *context, const struct entry *entry, bool pruned, struct error *err)
 {
     struct prune_selection *selection = context;
     const struct prune_request *request = selection->request;
-    if (entry->kind == ENTRY_KEY || entry->kind == ENTRY_PRUNE ||
-        (request->channels->size > 0 && !buffer_has_item(request->channels, entry->channel)))
+    if (entry->kind == ENTRY_KEY || entry->kind == ENTRY_PRUNE || entry_renamed_to(entry)[0])
         return 0;
-    struct digest key = digest_of_text(entry->channel);
-    ssize_t number = digest_set_find_or_add(&selection->channels, &key, &selection->counts,
-                                            sizeof(struct channel_count), err);
-    if (number < 0)
+    struct channel_count *count = count_of(selection, entry->channel, err);
+    if (!count)
         return -1;
-    struct channel_count *count = (struct channel_count *)selection->counts.data + number;
+    if (entry->kind == ENTRY_DROP) {
+        *count = (struct channel_count){.entries = INT64_MAX, .heads = INT64_MAX};
+        return 0;
+    }
+    bool is_asked_for = request->channels->size == 0 || count->was_renamed ||
+                        buffer_has_item(request->channels, entry->channel);
     bool recent = ++count->entries <= request->keep;
     if (entry->advanced)
         recent |= ++count->heads <= (request->keep ?: 1);
-    if (pruned || recent ||
+    if (entry->kind == ENTRY_RENAME) {
+        struct channel_count so_far = {count->entries, count->heads, is_asked_for};
+        if (!(count = count_of(selection, entry_renamed_from(entry), err)))
+            return -1;
+        *count = so_far;
+    }
+    if (!is_asked_for || pruned || recent ||
         (request->before.text[0] && strcmp(entry->finished.text, request->before.text) >= 0))
         return 0;
     buffer_append(&selection->result->released, &entry->self, sizeof entry->self);
@@ -68,8 +88,8 @@ static int check_channels(const struct broker *broker, const struct buffer *name
                           struct error *err)
 {
     for (const char *name = NULL; (name = buffer_next_item(names, name));)
-        if (channel_history(broker, name, &(struct log_range){.most = 1}, ignore_entry, NULL, err) <
-            0)
+        if (channel_history(broker, name, &(struct log_range){.most = 1, .includes_dropped = true},
+                            ignore_entry, NULL, err) < 0)
             return -1;
     return 0;
 }

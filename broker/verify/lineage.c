@@ -74,7 +74,10 @@ int lineage_read(const struct lineage_source *source, const struct lineage *line
     if (later == step)
         return error_wrap(err, "%s", step->link.id);
     bool parent = later->has_parent && lineage_edge(lineage, later, 0) == step;
-    return error_wrap(err, "%s, %s of %s", step->link.id, parent ? "the parent" : "an input",
+    return error_wrap(err, "%s, %s of %s", step->link.id,
+                      parent                       ? "the parent"
+                      : later->kind == ENTRY_MERGE ? "the second parent"
+                                                   : "an input",
                       later->link.id);
 }
 
@@ -128,7 +131,8 @@ static int read_step(const struct lineage_source *source, struct lineage *lineag
     step->failed = entry.kind == ENTRY_RUN && !status_is_success(&entry.outcome);
     step->has_parent = entry_link_is_set(&entry.parent);
     step->first_edge = lineage->edges.size / sizeof number;
-    if (add_edge(lineage, number, &entry.parent, err) < 0)
+    if (add_edge(lineage, number, &entry.parent, err) < 0 ||
+        add_edge(lineage, number, &entry.merged, err) < 0)
         return -1;
     for (size_t i = 0; i < entry.input_count; i++)
         if (add_edge(lineage, number, &entry.inputs[i].from, err) < 0)

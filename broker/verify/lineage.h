@@ -1,7 +1,7 @@
 /* Builds the lineage of an entry, the signed record of one step. The lineage is the graph of all
- * the entries that it came from through parents, inputs and committed images, ordered so that each
- * comes after its sources. It is read from a store or from an exported file. Building a lineage
- * takes no recursion, and about 450 bytes of memory for each step. */
+ * the entries that it came from through parents, merges, inputs and committed images, ordered so
+ * that each comes after its sources. It is read from a store or from an exported file. Building a
+ * lineage takes no recursion, and about 450 bytes of memory for each step. */
 #pragma once
 
 #include "artifacts/pack/bundle.h"
@@ -27,6 +27,7 @@ struct lineage_step {
     /* Verification fills in the next fields. */
     char *problem; /* or NULL */
     bool after_broken;
+    const struct lineage_step *failure; /* the run that keeps it from being a success, or NULL */
     bool pruned;
     bool lacks; /* some of its content was pruned or omitted */
     /* The caller may not see this step, and is told only its digest and whether it verified. */
@@ -46,7 +47,8 @@ struct lineage_step {
     char open_session[sizeof ENTRY_ID_PREFIX + ENTRY_ID_DIGITS];
     struct verdict verdict;
     bool failed;
-    bool has_parent; /* if so, the first edge leads to the parent */
+    bool
+        has_parent; /* if so, the first edge leads to the parent, and a merge's last to the other */
     size_t first_edge;
     size_t edge_count;
 };

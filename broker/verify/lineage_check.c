@@ -39,8 +39,12 @@ static int check_parent(const struct lineage *lineage, const struct entry *entry
     if (!digest_equal(&expected, &entry->parent_state))
         return error_set(err, ERROR_DAMAGED, "it did not start from its parent's state");
 
-    bool writes =
-        entry->kind == ENTRY_RUN || entry->kind == ENTRY_PUT || entry->kind == ENTRY_UNKNOWN;
+    const struct lineage_step *merged = lineage_find(lineage, &entry->merged);
+    if (entry->kind == ENTRY_MERGE && (!parent || !merged->readable))
+        return error_set(err, ERROR_DAMAGED, "one of its two parents cannot be read");
+
+    bool writes = entry->kind == ENTRY_RUN || entry->kind == ENTRY_PUT ||
+                  entry->kind == ENTRY_MERGE || entry->kind == ENTRY_UNKNOWN;
     if (!writes && !digest_equal(&entry->state, &entry->parent_state))
         return error_set(err, ERROR_DAMAGED, "it changed the state, which no %s does",
                          entry_kind_name(entry->kind));
@@ -214,7 +218,8 @@ static bool builds_on_broken(const struct lineage *lineage, const struct lineage
 }
 
 /* A fork, a reset or an import only names an earlier state, and the start or the end of a session
- * runs no command. Unless such a step failed itself, it has the success of its parent. */
+ * runs no command. Unless such a step failed itself, it has the success of its parent. A merge is a
+ * success only if both of its parents are. */
 static bool decides_success(const struct lineage_step *step)
 {
     return step->failed || step->kind == ENTRY_PUT ||
@@ -224,10 +229,17 @@ static bool decides_success(const struct lineage_step *step)
 /* Evaluates `success` and `complete`. */
 static void evaluate_head(struct verification *result)
 {
-    const struct lineage_step *step = lineage_at(&result->lineage, result->lineage.count - 1);
-    while (step->has_parent && !decides_success(step))
-        step = lineage_edge(&result->lineage, step, 0);
-    if (step->failed)
+    const struct lineage *lineage = &result->lineage;
+    for (size_t rank = 0; rank < lineage->count; rank++) {
+        struct lineage_step *each = lineage_at(lineage, rank);
+        each->failure = each->failed ? each : NULL;
+        if (each->has_parent && !decides_success(each))
+            each->failure = lineage_edge(lineage, each, 0)->failure;
+        if (!each->failure && each->kind == ENTRY_MERGE)
+            each->failure = lineage_edge(lineage, each, each->edge_count - 1)->failure;
+    }
+    const struct lineage_step *step = lineage_at(lineage, lineage->count - 1)->failure;
+    if (step)
         requirements_break(&result->requirements, REQUIREMENT(REQUIRE_SUCCESS), "%s ended with %s",
                            step->link.id, step->verdict.text);
     if (result->pruned > 0)

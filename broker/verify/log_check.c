@@ -16,10 +16,10 @@ void log_check_free(struct log_check *log_check)
 static int check_previous(const struct broker *broker, const struct entry *entry, struct error *err)
 {
     OWNED_ENTRY previous = {0};
-    if (entry_link_is_set(&entry->previous) &&
-        !digest_equal(&entry->previous.digest, &entry->parent.digest) &&
-        broker_read_record(broker, &entry->previous.digest, &previous, err) < 0)
-        return error_wrap(err, "the head before it, %s", entry->previous.id);
+    const struct entry_link *link = entry_follows(entry);
+    if (entry_link_is_set(link) && !digest_equal(&link->digest, &entry->parent.digest) &&
+        broker_read_record(broker, &link->digest, &previous, err) < 0)
+        return error_wrap(err, "the head before it, %s", link->id);
     return 0;
 }
 
@@ -29,13 +29,14 @@ static int check_sole_successor(struct log_check *log_check, const struct entry 
                                 struct error *err)
 {
     struct digest channel = digest_of_text(entry->channel);
-    struct digest pair = digest_pair(&channel, &entry->previous.digest);
+    const struct entry_link *link = entry_follows(entry);
+    struct digest pair = digest_pair(&channel, &link->digest);
     int fresh = entry->advanced ? digest_set_add(&log_check->succeeded, &pair, err) : 1;
     if (fresh == 0)
         return error_set(
             err, ERROR_DAMAGED,
             "it is one of two entries that follow %s: the head of '%s' was moved back between them",
-            entry_link_is_set(&entry->previous) ? entry->previous.id : "the start", entry->channel);
+            entry_link_is_set(link) ? link->id : "the start", entry->channel);
     return fresh < 0 ? -1 : 0;
 }
 

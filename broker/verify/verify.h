@@ -25,6 +25,8 @@ struct verification {
     struct lineage lineage;
     uint64_t bytes;
     uint64_t imported;      /* how many of the lineage's entries were imported */
+    uint64_t history;       /* how many entries history_check has read, or 0 */
+    uint64_t rolled_back;   /* how many of those are not in the lineage */
     struct buffer absent;   /* the digests of content that was pruned or omitted */
     uint64_t pruned;        /* how many of the absent digests were pruned */
     uint64_t omitted;       /* how many were omitted from a bundle */

@@ -4,6 +4,7 @@
 
 #include "artifacts/receipt/json_values.h"
 #include "broker/admin/keys.h"
+#include "broker/verify/history_check.h"
 #include "broker/view/describe.h"
 
 void findings_free(struct findings *findings)
@@ -46,6 +47,10 @@ json_t *findings_describe(const struct broker *broker, const struct findings *fi
         return out;
     }
     value_set(&out, "entries", json_integer((json_int_t)result->lineage.count));
+    if (result->history > 0)
+        value_set(&out, "history",
+                  json_pack("{sI sI}", "entries", (json_int_t)result->history, "outside_lineage",
+                            (json_int_t)result->rolled_back));
     value_set(&out, "bytes", json_integer((json_int_t)result->bytes));
     value_set(&out, "omitted", json_integer((json_int_t)result->omitted));
     value_set(&out, "omitted_parts", entry_parts_to_json(result->omitted_parts));
@@ -64,13 +69,16 @@ json_t *findings_describe_failure(const struct error *failure)
 }
 
 int findings_check(const struct broker *broker, const char *ref, const struct buffer *required,
-                   json_t **verdict, struct error *err)
+                   bool with_history, json_t **verdict, struct error *err)
 {
     OWNED_FINDINGS findings = {0};
     if (requirements_parse(required, &findings.request.required, err) < 0)
         return -1;
-    bool holds = verify_ref(broker, ref, &findings.request, &findings.result, err) == 0 &&
-                 keys_list(broker, &findings.known, err) == 0;
+    bool holds =
+        verify_ref(broker, ref, &findings.request, &findings.result, err) == 0 &&
+        (!with_history || history_check(broker, channel_history, ref, findings.request.required,
+                                        &findings.result, err) == 0) &&
+        keys_list(broker, &findings.known, err) == 0;
     if (!holds && err->kind != ERROR_DAMAGED)
         return -1;
     *verdict = holds ? findings_describe(broker, &findings) : findings_describe_failure(err);

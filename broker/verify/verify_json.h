@@ -20,4 +20,4 @@ json_t *findings_describe_failure(const struct error *failure);
 /* Verifies REF against the store's own keys, and describes either the findings or the failure in
  * `verdict`. `required` has the form that requirements_parse takes. */
 int findings_check(const struct broker *broker, const char *ref, const struct buffer *required,
-                   json_t **verdict, struct error *err);
+                   bool with_history, json_t **verdict, struct error *err);

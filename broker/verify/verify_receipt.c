@@ -14,8 +14,8 @@ static void evaluate_alone(struct requirements *all, const struct entry *entry)
     const json_t *inputs = json_object_get(entry->request, "inputs");
     bool stored_apart = entry->kind == ENTRY_RUN && !json_is_array(inputs);
     struct entry_link image_source = entry_image_source(entry);
-    bool has_past =
-        entry_link_is_set(&entry->parent) || entry_link_is_set(&image_source) || stored_apart;
+    bool has_past = entry_link_is_set(&entry->parent) || entry_link_is_set(&entry->merged) ||
+                    entry_link_is_set(&image_source) || stored_apart;
     for (size_t i = 0; i < entry->input_count; i++)
         has_past |= entry_link_is_set(&entry->inputs[i].from);
     requirements_evaluate_inputs(all, entry, inputs);

@@ -85,7 +85,7 @@ int verify_ref(const struct broker *broker, const char *ref, const struct verify
                struct verification *result, struct error *err)
 {
     OWNED_LOG_CHECK log_check = {.broker = broker, .everything = request->checkpoint};
-    if (strncmp(ref, ENTRY_ID_PREFIX, strlen(ENTRY_ID_PREFIX)) != 0)
+    if (strncmp(ref, ENTRY_ID_PREFIX, strlen(ENTRY_ID_PREFIX)) != 0 && !ref_is_digest(ref))
         snprintf(log_check.channel, sizeof log_check.channel, "%.*s", (int)strcspn(ref, "~"), ref);
     broker_phase(broker, "verifying");
 

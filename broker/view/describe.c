@@ -9,6 +9,7 @@
 #include "artifacts/receipt/session_entry.h"
 #include "artifacts/receipt/state_tree.h"
 #include "base/text.h"
+#include "broker/channel/live_runs.h"
 #include "broker/channel/missing_content.h"
 #include "broker/core/caller_scope.h"
 #include "broker/core/exit_status.h"
@@ -59,6 +60,18 @@ json_t *describe_change(const struct change *change)
     if (entry->type != NODE_FILE)
         value_set(&out, "type", json_string(tree_type_name(entry->type)));
     return out;
+}
+
+json_t *describe_paths(const struct skipped *list)
+{
+    json_t *items = json_array();
+    for (const char *path = NULL, *reason = NULL; skipped_next(list, &path, &reason);) {
+        json_t *item = json_object();
+        describe_bytes(&item, "path", path);
+        value_set(&item, "reason", json_string(reason));
+        value_push(&items, item);
+    }
+    return items;
 }
 
 json_t *describe_file(const char *path, const struct tree_entry *entry)
@@ -149,10 +162,10 @@ json_t *describe_channel(const struct entry *head)
 json_t *describe_pending(const char *id, bool running, const char *channel, const char *caller,
                          const struct buffer *argv)
 {
-    static const char *const unknown[] = {"previous", "parent",        "exit_code",     "signal",
-                                          "error",    "entry",         "artifact",      "state",
-                                          "home",     "root",          "usage",         "code",
-                                          "session",  "session_event", "session_ended", "pause"};
+    static const char *const unknown[] = {
+        "previous", "parent",        "exit_code",     "signal", "error",  "entry",
+        "artifact", "state",         "home",          "root",   "usage",  "code",
+        "session",  "session_event", "session_ended", "pause",  "merged", "started"};
     json_t *out =
         json_pack("{ss ss ss? sb ss ss ss ss s{sb sb sb} s[] s[]}", "id", id, "kind", "run",
                   "channel", channel, "advanced", false, "status", running ? "running" : "queued",
@@ -160,9 +173,58 @@ json_t *describe_pending(const char *id, bool running, const char *channel, cons
                   "stderr", false, "changes", false, "changes", "skipped");
     for (size_t i = 0; i < COUNT_OF(unknown); i++)
         value_set(&out, unknown[i], json_null());
+    value_set(&out, "labels", json_object());
     if (argv)
         value_set(&out, "argv", value_from_items(argv));
     return out;
+}
+
+static json_t *describe_labels(const struct entry *entry)
+{
+    json_t *labels = json_object_get(entry->request, "labels");
+    return json_is_object(labels) ? json_incref(labels) : json_object();
+}
+
+int describe_live_run(const struct broker *broker, const struct entry *intent, json_t **out,
+                      struct error *err)
+{
+    *out = describe_pending(intent->self.id, live_runs_has_begun(broker, intent->self.id),
+                            intent->channel[0] ? intent->channel : NULL,
+                            value_text(intent->request, "caller"), NULL);
+    value_set(out, "started", json_string(intent->started.text));
+    value_set(out, "labels", describe_labels(intent));
+    value_set(out, "session", value_or_null(session_entry_id(intent)));
+    value_set(out, "session_event",
+              value_or_null(session_entry_event_name(session_entry_event(intent))));
+    if (describe_argv(broker->store, intent, out, err) < 0)
+        return -1;
+    return *out ? 0 : error_memory(err);
+}
+
+struct live_list {
+    const struct broker *broker;
+    json_t *items;
+};
+
+/* The list is kept in order of starting time. */
+static int add_live_run(void *context, const struct entry *intent, struct error *err)
+{
+    const struct live_list *list = context;
+    json_auto_t *item = NULL;
+    size_t place = json_array_size(list->items);
+    while (place > 0 && strcmp(value_text(json_array_get(list->items, place - 1), "started"),
+                               intent->started.text) > 0)
+        place--;
+    if (describe_live_run(list->broker, intent, &item, err) < 0)
+        return -1;
+    return json_array_insert(list->items, place, item) < 0 ? error_memory(err) : 0;
+}
+
+int describe_live_runs(const struct broker *broker, json_t **list, struct error *err)
+{
+    if (!(*list = json_array()))
+        return error_memory(err);
+    return live_runs_visit(broker, add_live_run, &(struct live_list){broker, *list}, err);
 }
 
 json_t *describe_outcome(const struct broker *broker, const struct entry *entry)
@@ -170,8 +232,12 @@ json_t *describe_outcome(const struct broker *broker, const struct entry *entry)
     const struct entry_outcome *outcome = &entry->outcome;
     json_t *out = json_pack("{ss ss}", "id", entry->self.id, "kind", entry_kind_name(entry->kind));
     value_set(&out, "channel", value_or_null(entry->channel));
-    value_set(&out, "previous", value_or_null(entry->previous.id));
+    value_set(&out, "previous",
+              entry->kind == ENTRY_RENAME ? describe_link(broker, &entry->previous)
+                                          : value_or_null(entry->previous.id));
     value_set(&out, "parent", describe_link(broker, &entry->parent));
+    value_set(&out, "merged", describe_link(broker, &entry->merged));
+    value_set(&out, "labels", describe_labels(entry));
     value_set(&out, "advanced", json_boolean(entry->advanced));
     /* An entry that ran nothing is shown as a success, so that a client can use the same test for
      * every kind. */
@@ -207,6 +273,10 @@ json_t *describe_outcome(const struct broker *broker, const struct entry *entry)
                         number(outcome->cpu_ms), "peak_memory", number(outcome->peak_memory)));
     if (entry->kind == ENTRY_PRUNE)
         value_set(&out, "released", number(value_number(entry->request, "count")));
+    if (entry_renamed_from(entry)[0])
+        value_set(&out, "renamed_from", json_string(entry_renamed_from(entry)));
+    if (entry_renamed_to(entry)[0])
+        value_set(&out, "renamed_to", json_string(entry_renamed_to(entry)));
     struct rotation half;
     if (rotation_read(entry, &half)) {
         value_set(&out, "retired", json_string(public_key_id(&half.retired).text));

@@ -8,6 +8,7 @@
 
 #include "artifacts/image/image.h"
 #include "artifacts/tree/diff.h"
+#include "artifacts/tree/skipped.h"
 #include "broker/core/broker.h"
 
 enum {
@@ -18,6 +19,12 @@ enum {
  * `argv` may be NULL. */
 json_t *describe_pending(const char *id, bool running, const char *channel, const char *caller,
                          const struct buffer *argv);
+/* Describes a live run of any process in the same way, from the intent that the run has recorded.
+ */
+int describe_live_run(const struct broker *broker, const struct entry *intent, json_t **out,
+                      struct error *err);
+/* Makes an array that describes each live run. */
+int describe_live_runs(const struct broker *broker, json_t **list, struct error *err);
 /* Describes what the receipt alone tells, without reading stored content. */
 json_t *describe_outcome(const struct broker *broker, const struct entry *entry);
 /* Describes the outcome and the command, as one row of a listing. */
@@ -52,6 +59,8 @@ json_t *describe_channel(const struct entry *head);
 int describe_granted(const struct broker *broker, const struct entry *entry, json_t **out,
                      struct error *err);
 json_t *describe_change(const struct change *change);
+/* Returns an array with a path and a reason for each item of the list. */
+json_t *describe_paths(const struct skipped *list);
 json_t *describe_file(const char *path, const struct tree_entry *entry);
 
 /* Sets `key` to the text, and `key`_base64 too if it is not UTF-8. */

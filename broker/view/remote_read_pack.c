@@ -5,20 +5,26 @@
 #include <string.h>
 
 #include "artifacts/pack/pack.h"
+#include "artifacts/receipt/script.h"
+#include "artifacts/store/content.h"
 #include "broker/channel/missing_content.h"
 #include "broker/channel/ref.h"
 #include "broker/view/describe.h"
 #include "broker/view/retrieve.h"
+#include "broker/view/run_output.h"
+#include "broker/view/state_patch.h"
 
-const char *const read_pack_part_names[READ_PACK_PARTS] = {"entry", "summary", "listing",
-                                                           "file",  "tree",    "changes"};
+const char *const read_pack_part_names[READ_PACK_PARTS] = {
+    "entry", "summary", "listing", "file", "tree", "changes", "patch", "whole-patch", "output"};
 
 int read_pack_find_part(const char *name, enum read_pack_part *part, struct error *err)
 {
     for (*part = 0; *part < READ_PACK_PARTS; ++*part)
         if (strcmp(name, read_pack_part_names[*part]) == 0)
             return 0;
-    return error_set(err, ERROR_INVALID, "choose entry, summary, listing, file, tree or changes");
+    return error_set(
+        err, ERROR_INVALID,
+        "choose entry, summary, listing, file, tree, changes, patch, whole-patch or output");
 }
 
 static int note_file(void *digests, const struct tree_entry *entry, struct error *err)
@@ -33,6 +39,45 @@ static int ignore_change(void *context, const struct change *change, struct erro
     return 0;
 }
 
+static int note_change(void *digests, const struct patch_change *change, struct error *err)
+{
+    if (change->before)
+        note_file(digests, change->before, err);
+    return change->after ? note_file(digests, change->after, err) : 0;
+}
+
+static int record_patch(const struct broker *broker, const struct read_request *read,
+                        struct buffer *digests, struct error *err)
+{
+    OWNED_STATE_PATCH opened = {0};
+    if (state_patch_open(broker, read->since, read->where, read->part == READ_PACK_WHOLE_PATCH,
+                         &opened, err) < 0 ||
+        patch_select(&opened.patch, note_change, digests, err) < 0)
+        return state_patch_explain(broker, &opened, err);
+    /* The reply cannot turn into an error once its first bytes have been sent. */
+    BUFFER_EACH (const struct digest, digest, digests) {
+        int exists = object_exists(broker->store, digest, err);
+        if (exists == 0)
+            content_missing(digest, err);
+        if (exists <= 0)
+            return state_patch_explain(broker, &opened, err);
+    }
+    return 0;
+}
+
+/* A script that is too large to show must not be packed, although it is opened to find its size. */
+static int record_script(const struct broker *broker, const struct entry *entry,
+                         struct buffer *digests, struct error *err)
+{
+    OWNED_SCRIPT script = {0};
+    store_record_opens(broker->store, NULL);
+    int result = script_read(broker->store, entry, &script, err);
+    store_record_opens(broker->store, digests);
+    if (script.text.size > 0)
+        buffer_append(digests, &script.digest, sizeof script.digest);
+    return result;
+}
+
 static int record_read(const struct broker *broker, const struct read_request *read,
                        struct buffer *digests, struct error *err)
 {
@@ -40,11 +85,18 @@ static int record_read(const struct broker *broker, const struct read_request *r
     const char *where = read->where;
     if (part == READ_PACK_CHANGES)
         return retrieve_changes(broker, read->since, where, read->tree, ignore_change, NULL, err);
+    if (part == READ_PACK_PATCH || part == READ_PACK_WHOLE_PATCH)
+        return record_patch(broker, read, digests, err);
     OWNED_LOCATION found = {0};
     if (ref_locate(broker, where, read->tree, &found, err) < 0)
         return -1;
     const struct tree_entry *item = &found.item.entry;
     json_auto_t *unused = NULL;
+    if (part == READ_PACK_OUTPUT)
+        return run_output_write(broker, &found.entry, (struct output_position[2]){0}, err);
+    if ((part == READ_PACK_SUMMARY || part == READ_PACK_ENTRY) &&
+        record_script(broker, &found.entry, digests, err) < 0)
+        return -1;
     if (part == READ_PACK_SUMMARY)
         return describe_granted(broker, &found.entry, &unused, err);
     /* describe_entry stops after a bounded list of changes, but describe_counts reads them all. */
@@ -92,7 +144,7 @@ int read_pack_write(const struct broker *broker, const struct read_request *read
     OWNED_BUFFER digests = {0};
     OWNED_ENTRY entry = {0};
     OWNED_BUFFER ref = {0};
-    buffer_printf(&ref, "%.*s", (int)strcspn(read->where, ":"), read->where);
+    buffer_printf(&ref, "%.*s", (int)ref_size(read->where), read->where);
     /* This is asked before recording starts, because it reads a prune's list, which names other
      * callers' entries. */
     int pruned = buffer_check(&ref, err) < 0 || ref_resolve(broker, ref.data, &entry, err) < 0

@@ -7,12 +7,15 @@
 
 /* Each part holds what the functions beside it read. */
 enum read_pack_part {
-    READ_PACK_ENTRY,   /* describe_entry and describe_counts */
-    READ_PACK_SUMMARY, /* describe_granted */
-    READ_PACK_LISTING, /* retrieve_listing */
-    READ_PACK_FILE,    /* retrieve_bytes */
-    READ_PACK_TREE,    /* retrieve_files */
-    READ_PACK_CHANGES, /* retrieve_changes */
+    READ_PACK_ENTRY,       /* describe_entry, describe_counts and script_read */
+    READ_PACK_SUMMARY,     /* describe_granted and script_read */
+    READ_PACK_LISTING,     /* retrieve_listing */
+    READ_PACK_FILE,        /* retrieve_bytes */
+    READ_PACK_TREE,        /* retrieve_files */
+    READ_PACK_CHANGES,     /* retrieve_changes */
+    READ_PACK_PATCH,       /* patch_select */
+    READ_PACK_WHOLE_PATCH, /* patch_select, with the ignored files */
+    READ_PACK_OUTPUT,      /* run_output_write */
     READ_PACK_PARTS,
 };
 
@@ -23,7 +26,7 @@ struct read_request {
     enum read_pack_part part;
     const char *where; /* REF[:PATH] */
     enum state_tree tree;
-    const char *since; /* for READ_PACK_CHANGES, the REF to compare with, or NULL for the parent */
+    const char *since; /* for changes or a patch, the REF to compare with, or NULL for the parent */
 };
 
 int read_pack_write(const struct broker *broker, const struct read_request *read,

@@ -36,9 +36,16 @@ int retrieve_listing(const struct broker *broker, const char *where, enum state_
 static int retrieve_by_digest(struct store *store, const char *hex, const struct sink *to,
                               struct error *err)
 {
-    struct digest digest;
-    if (!digest_parse(hex, &digest))
-        return error_set(err, ERROR_INVALID, "'%s' is not a digest; give all 64 hex digits", hex);
+    struct digest range[2];
+    if (digest_parse_start(hex, strlen(hex), range, err) < 0)
+        return -1;
+    struct digest digest = range[0];
+    int count = content_find_between(store, range, &digest, err);
+    if (count < 0)
+        return -1;
+    if (count > 1)
+        return error_set(err, ERROR_INVALID, "several digests begin with %s; give more digits",
+                         hex);
     if (object_read(store, &digest, to, err) == 0 ||
         (content_was_missing(err) && artifact_read(store, &digest, to, err) == 0))
         return 0;
@@ -72,8 +79,8 @@ int retrieve_bytes(const struct broker *broker, const char *where, enum state_tr
                    const struct sink *to, struct error *err)
 {
     /* A digest does not say whose content it is, so only the store's owner may read by digest. */
-    if (!broker->caller && strncmp(where, "sha256:", strlen("sha256:")) == 0)
-        return retrieve_by_digest(broker->store, where + strlen("sha256:"), to, err);
+    if (!broker->caller && ref_is_digest(where) && !where[ref_size(where)])
+        return retrieve_by_digest(broker->store, where + strlen(REF_DIGEST_PREFIX), to, err);
 
     OWNED_LOCATION found = {0};
     if (retrieve_find_file(broker, where, tree, &found, err) < 0)

@@ -5,7 +5,7 @@
 
 #include "artifacts/image/name.h"
 #include "broker/channel/channel.h"
-#include "broker/channel/put_fork_reset.h"
+#include "broker/channel/put.h"
 #include "broker/channel/ref.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -21,7 +21,8 @@ void fuzz_prepare(void)
     for (size_t i = 0; i < COUNT_OF(entries); i++) {
         OWNED_UPLOADED sent = {0};
         CHECK(uploaded_add(&sent, paths[i], &problem));
-        CHECK_OK(edit_put_uploaded(&broker, CHANNEL, &sent, &entries[i], &problem));
+        CHECK_OK(
+            put_uploaded(&broker, CHANNEL, &sent, &(struct put_options){0}, &entries[i], &problem));
     }
     fuzz_seed(entries[0].self.id, strlen(entries[0].self.id));
     fuzz_seed(entries[2].self.id + strlen(ENTRY_ID_PREFIX), REF_LEAST_DIGITS);

@@ -1,18 +1,14 @@
-/* Implements the commands `ls`, `cat`, `get`, `tar` and `diff`. */
+/* Implements the commands `ls`, `cat`, `get` and `tar`. */
 #include <inttypes.h>
 #include <string.h>
 
 #include "artifacts/receipt/state_tree.h"
-#include "artifacts/tree/tree_layer.h"
 #include "broker/backend/backend.h"
 #include "broker/cli/arguments.h"
+#include "broker/cli/entry_text.h"
 #include "broker/cli/output.h"
 #include "broker/view/describe.h"
 #include "broker/view/retrieve.h"
-
-/* clang-format off */
-#define FLAG_TREE {"tree", "NAME", .help = "Read this tree of the state: outbox (the default), home or root"}
-/* clang-format on */
 
 struct listing {
     struct output_list rows;
@@ -26,15 +22,6 @@ static int prefetch(const struct broker *broker, const struct arguments *argumen
     if (state_tree_parse(arguments_value(arguments, "tree"), &read->tree, err) < 0)
         return -1;
     return broker->backend->prefetch(broker, read, err);
-}
-
-/* Returns a note to print after a name, which says what the name means if it is a whiteout. */
-static const char *whiteout_note(const struct listing *listing, const struct tree_entry *entry)
-{
-    if (listing->read.tree != STATE_ROOT || !tree_layer_is_mark(entry->name))
-        return "";
-    return strcmp(entry->name, WHITEOUT_OPAQUE) == 0 ? "  (hides the image's files in this folder)"
-                                                     : "  (marks a deletion from the image)";
 }
 
 static int list_briefly(void *context, const char *path, const struct tree_entry *entry,
@@ -52,7 +39,8 @@ static int list_long(void *listing, const char *path, const struct tree_entry *e
 {
     if (entry->type == NODE_FILE)
         output_line(stdout, "file   %04o %12" PRIu64 "  %.19sZ  %s%s", entry->mode, entry->size,
-                    clock_format(entry->mtime).text, entry->name, whiteout_note(listing, entry));
+                    clock_format(entry->mtime).text, entry->name,
+                    entry_text_whiteout_note(((struct listing *)listing)->read.tree, entry->name));
     else if (entry->type == NODE_FOLDER)
         output_line(stdout, "folder %04o %34s  %s", entry->mode, "", entry->name);
     else
@@ -187,45 +175,5 @@ const struct command command_tar = {
     .details = "Its links are as the code made them. 'outseal get' is the careful way to unpack.\n",
     .flags = tar_flags,
     .execute = tar,
-    .remote = REMOTE_WORKS,
-};
-
-static int print_change(void *context, const struct change *change, struct error *err)
-{
-    struct listing *listing = context;
-    if (listing->rows.json)
-        return output_list_add(&listing->rows, describe_change(change), err);
-    output_line(stdout, "%-8s  %s%s%s", diff_kind_name(change->kind), change->path,
-                change->entry->type == NODE_FOLDER ? "/" : "",
-                whiteout_note(listing, change->entry));
-    return 0;
-}
-
-static int diff(struct broker *broker, const struct arguments *arguments, struct error *err)
-{
-    struct listing listing = {.rows.json = arguments_has(arguments, "json"),
-                              .read = {.part = READ_PACK_CHANGES,
-                                       .where = arguments_operand(arguments, 1),
-                                       .since = arguments_operand(arguments, 0)}};
-    struct read_request *read = &listing.read;
-    if (prefetch(broker, arguments, read, err) < 0 ||
-        retrieve_changes(broker, read->since, read->where, read->tree, print_change, &listing,
-                         err) < 0)
-        return -1;
-    output_list_end(&listing.rows);
-    return 0;
-}
-
-static const struct flag diff_flags[] = {FLAG_TREE, FLAG_JSON, {0}};
-
-const struct command command_diff = {
-    .name = "diff",
-    .operands = "REF REF",
-    .min_operands = 2,
-    .max_operands = 2,
-    .summary = "List what differs between two states",
-    .details = "A file whose mtime alone differs is not listed.\n",
-    .flags = diff_flags,
-    .execute = diff,
     .remote = REMOTE_WORKS,
 };

@@ -137,6 +137,7 @@ static const struct flag exec_flags[] = {
      .letter = 'i', .repeats = true},
     {"stdin", .help = "Pass stdin to the command as it arrives, and store it"},
     {"tty", .help = "Give the command a terminal of its own; implies --stdin"},
+    FLAG_LABEL,
     FLAG_QUIET,
     {.name = "json", .help = "Print the result as JSON, in place of the live output"},
     {0},

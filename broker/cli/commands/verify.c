@@ -6,6 +6,7 @@
 #include "broker/cli/open_broker.h"
 #include "broker/cli/output.h"
 #include "broker/cli/verify_text.h"
+#include "broker/verify/history_check.h"
 #include "broker/view/describe.h"
 
 static int print_receipt(struct broker *broker, const struct arguments *arguments,
@@ -83,7 +84,10 @@ static int check_ref(struct broker *broker, const struct keyring *given,
     const char *ref = arguments_operand(arguments, 0);
     if (open_broker(broker, arguments, err) < 0)
         return -1;
-    if (broker->backend->verify(broker, ref, &findings->request, &findings->result, err) < 0)
+    if (broker->backend->verify(broker, ref, &findings->request, &findings->result, err) < 0 ||
+        (arguments_has(arguments, "history") &&
+         history_check(broker, broker->backend->history, ref, findings->request.required,
+                       &findings->result, err) < 0))
         return -1;
     return given->count == 0 ? broker->backend->known_keys(broker, &findings->known, err) : 0;
 }
@@ -117,6 +121,9 @@ static int read_request(const struct arguments *arguments, struct buffer *files,
         return error_set(err, ERROR_INVALID,
                          "a %s cannot vouch for itself; give the signer's key with --key PEM",
                          receipt ? "receipt" : "bundle");
+    if ((receipt || bundle) && arguments_has(arguments, "history"))
+        return error_set(err, ERROR_INVALID,
+                         "--history needs a channel, since a file has only a lineage");
     if (receipt && (request->checkpoint || request->paths->size > 0))
         return error_set(err, ERROR_INVALID,
                          "--checkpoint and --path need a REF or a --bundle, not a receipt");
@@ -165,6 +172,7 @@ static const struct flag verify_flags[] = {
     FLAG_KEY,
     FLAG_CHECKPOINT,
     {"require", "LIST", "Fail unless these hold, as below", .repeats = true},
+    {"history", .help = "Require them of the channel's rolled-back entries as well"},
     {"path", "PATH FILE", "Check that the state has FILE's content at PATH", .repeats = true},
     {"bundle", "FILE", .help = "Check this bundle, with no store"},
     {"receipt", "FILE", .help = "Check this receipt, and each FILE against it, with no store"},

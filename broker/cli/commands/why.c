@@ -3,6 +3,8 @@
 #include <string.h>
 
 #include "artifacts/receipt/json_values.h"
+#include "artifacts/receipt/labels.h"
+#include "base/text.h"
 #include "broker/cli/arguments.h"
 #include "broker/cli/output.h"
 #include "broker/grants/grant_text.h"
@@ -12,6 +14,7 @@
 enum {
     DEFAULT_DEPTH = 2,
     BRANCH_COMMAND_BYTES = 200,
+    BRANCH_SCRIPT_LINES = 10,
 };
 
 /* Prints one branch of the tree, and extends the margin for the branches beneath it. */
@@ -51,6 +54,25 @@ static const json_t *format_input(struct buffer *text, const json_t *input)
     return from;
 }
 
+static void format_script(struct buffer *lines, const json_t *entry)
+{
+    const char *line = value_text(json_object_get(entry, "script"), "text");
+    for (int count = 0; *line && count < BRANCH_SCRIPT_LINES; count++) {
+        size_t size = strcspn(line, "\n");
+        buffer_printf(lines, "%s | ", count == 0 ? "script" : "      ");
+        buffer_append(lines, line,
+                      size > BRANCH_COMMAND_BYTES ? text_complete_size(line, BRANCH_COMMAND_BYTES)
+                                                  : size);
+        buffer_append_item(lines, size > BRANCH_COMMAND_BYTES ? "..." : "");
+        line += size + (line[size] != '\0');
+    }
+    if (*line) {
+        buffer_printf(lines, "         and more, which 'outseal show %s' prints",
+                      value_text(entry, "id"));
+        buffer_append_item(lines, "");
+    }
+}
+
 /* Appends a line for each fact of a run, to a list of strings. */
 static void format_run(struct buffer *lines, const json_t *entry)
 {
@@ -61,6 +83,7 @@ static void format_run(struct buffer *lines, const json_t *entry)
         describe_command(entry, BRANCH_COMMAND_BYTES, lines);
         buffer_append_item(lines, "");
     }
+    format_script(lines, entry);
     const char *session = value_text(entry, "session");
     if (session[0] && strcmp(session, value_text(entry, "id")) != 0) {
         buffer_printf(lines, "session: ");
@@ -86,10 +109,17 @@ static void print_branches(struct buffer *margin, const json_t *entry)
     OWNED_BUFFER facts = {0};
     if (strcmp(value_text(entry, "kind"), "run") == 0)
         format_run(&facts, entry);
+    if (json_object_size(json_object_get(entry, "labels")) > 0) {
+        OWNED_BUFFER labels = {0};
+        labels_append_text(entry, &labels);
+        buffer_printf(&facts, "labels: ");
+        buffer_append_item(&facts, buffer_text(&labels));
+    }
+    bool has_merged = json_is_string(json_object_get(entry, "merged"));
     const json_t *inputs = json_object_get(entry, "inputs");
     bool has_image = json_object_get(entry, "image_from");
-    size_t count =
-        json_array_size(inputs) + has_image + json_is_string(json_object_get(entry, "parent"));
+    size_t count = json_array_size(inputs) + has_image + has_merged +
+                   json_is_string(json_object_get(entry, "parent"));
     size_t mark = margin->size;
     for (const char *fact = NULL; (fact = buffer_next_item(&facts, fact));
          buffer_truncate(margin, mark))
@@ -103,6 +133,10 @@ static void print_branches(struct buffer *margin, const json_t *entry)
             buffer_printf(&text, "image committed from ");
             name_entry(&text, value_text(entry, "image_from"),
                        earlier = json_object_get(entry, "image_from_entry"));
+        } else if (has_merged && i == 0) {
+            buffer_printf(&text, "merged with ");
+            name_entry(&text, value_text(entry, "merged"),
+                       earlier = json_object_get(entry, "merged_entry"));
         } else {
             buffer_printf(&text, "started from ");
             name_entry(&text, value_text(entry, "parent"),

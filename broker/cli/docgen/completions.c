@@ -18,6 +18,8 @@ static const struct {
     {"CHANNEL", NULL, "channel"},
     {"CHANNEL|REF", NULL, "channel"},
     {"REF", NULL, "channel"},
+    {"BASE", NULL, "channel"},
+    {"OLD", NULL, "channel"},
     {"REF[:PATH]", NULL, "channel"},
     {"NAME", "channel", "channel"},
     {"REF:PATH|sha256:HEX", NULL, "content"},

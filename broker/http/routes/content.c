@@ -1,16 +1,23 @@
-/* Serves stored content: files, logs, tars and excerpts. Untrusted code chose these bytes, so the
- * replies let a browser only save them. */
+/* Serves stored content: files, logs, scripts, patches, tars and excerpts. Untrusted code chose
+ * these bytes, so the replies let a browser only save them. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "artifacts/patch/patch_text.h"
+#include "artifacts/receipt/script.h"
 #include "artifacts/receipt/state_tree.h"
+#include "broker/channel/live_runs.h"
 #include "broker/channel/missing_content.h"
 #include "broker/channel/ref.h"
 #include "broker/http/exchange.h"
+#include "broker/http/pending_runs.h"
 #include "broker/http/range.h"
+#include "broker/view/describe.h"
 #include "broker/view/remote_read_pack.h"
 #include "broker/view/retrieve.h"
+#include "broker/view/run_output.h"
+#include "broker/view/state_patch.h"
 
 /* Passes on one range of an object. Only the complete object has a signed digest, so all of it is
  * read, and the last byte of the range is held back until the digest has been checked. */
@@ -90,15 +97,85 @@ int route_file(struct exchange *exchange, const struct broker *broker, struct er
 int route_log(struct exchange *exchange, const struct broker *broker, struct error *err)
 {
     OWNED_ENTRY entry = {0};
-    if (ref_resolve(broker, exchange->match.name.data, &entry, err) < 0)
+    size_t which = !strstr(exchange->match.route->pattern, "stdout");
+    const char *ref = exchange->match.name.data;
+    int is_live = live_runs_find(broker, ref, &entry, err);
+    OWNED_QUEUED_RUN *queued_run = pending_runs_find(exchange->server->pending_runs, broker, ref);
+    if (is_live == 0 && ref_resolve(broker, ref, &entry, err) < 0 &&
+        !(queued_run && err->kind == ERROR_NOT_FOUND))
         return -1;
-    const struct object *log =
-        &entry.streams[!strstr(exchange->match.route->pattern, "stdout")].kept;
+    if (is_live < 0)
+        return -1;
+    if (is_live || !entry_link_is_set(&entry.self)) {
+        reply_begin_download(&exchange->reply, "application/octet-stream", REPLY_UNSIZED);
+        return is_live ? run_output_write_live(broker, &entry, which,
+                                               &(struct output_position){.to = *exchange->out}, err)
+                       : 0;
+    }
+    const struct object *log = &entry.streams[which].kept;
     struct object empty = {digest_of("", 0), 0};
     struct tree_entry file = {"its output", NODE_FILE, .digest = log->digest};
     if (entry.kind == ENTRY_RUN && missing_content_check_files(broker, &entry, &file, err) < 0)
         return -1;
     return send_object(exchange, broker, &entry, entry.kind == ENTRY_RUN ? log : &empty, err);
+}
+
+int route_script(struct exchange *exchange, const struct broker *broker, struct error *err)
+{
+    OWNED_ENTRY entry = {0};
+    OWNED_SCRIPT script = {0};
+    if (ref_resolve(broker, exchange->match.name.data, &entry, err) < 0 ||
+        script_read(broker->store, &entry, &script, err) < 0)
+        return -1;
+    if (script.text.size == 0)
+        return error_set(err, ERROR_NOT_FOUND,
+                         script.name
+                             ? "the script of %s is empty, over 1 MiB, or no longer in the store"
+                             : "%s has no script; its argv has all of its code",
+                         entry.self.id);
+    return send_object(exchange, broker, &entry, &(struct object){script.digest, script.text.size},
+                       err);
+}
+
+static int open_patch(struct exchange *exchange, const struct broker *broker,
+                      struct state_patch *opened, struct error *err)
+{
+    OWNED_BUFFER where = {0};
+    buffer_printf(&where, "%s:%s", exchange->match.name.data,
+                  exchange_query(exchange, "path") ?: "");
+    if (buffer_check(&where, err) < 0 || exchange_take_large_permit(exchange, err) < 0)
+        return -1;
+    return state_patch_open(broker, exchange_query(exchange, "since"), where.data,
+                            exchange_query_flag(exchange, "all"), opened, err);
+}
+
+int route_patch(struct exchange *exchange, const struct broker *broker, struct error *err)
+{
+    OWNED_STATE_PATCH opened = {0};
+    if (open_patch(exchange, broker, &opened, err) < 0)
+        return -1;
+    reply_begin_download(&exchange->reply, "application/octet-stream", REPLY_UNSIZED);
+    return patch_text_write(&opened.patch, exchange->out, err) < 0
+               ? state_patch_explain(broker, &opened, err)
+               : 0;
+}
+
+static int ignore_change(void *context, const struct patch_change *change, struct error *err)
+{
+    return 0;
+}
+
+int route_left_out(struct exchange *exchange, const struct broker *broker, struct error *err)
+{
+    OWNED_STATE_PATCH opened = {0};
+    if (open_patch(exchange, broker, &opened, err) < 0)
+        return -1;
+    if (patch_select(&opened.patch, ignore_change, NULL, err) < 0)
+        return state_patch_explain(broker, &opened, err);
+    return reply_json(&exchange->reply, 200,
+                      json_pack("{so sI}", "items", describe_paths(&opened.left_out), "count",
+                                (json_int_t)opened.left_out.count),
+                      err);
 }
 
 int route_tar(struct exchange *exchange, const struct broker *broker, struct error *err)
@@ -120,7 +197,8 @@ int route_excerpt(struct exchange *exchange, const struct broker *broker, struct
         state_tree_parse(exchange_query(exchange, "tree"), &read.tree, err) < 0)
         return -1;
     /* Such an excerpt lists each file, or each changed folder, before it sends the first. */
-    if ((read.part == READ_PACK_TREE || read.part == READ_PACK_CHANGES) &&
+    if ((read.part == READ_PACK_TREE || read.part == READ_PACK_CHANGES ||
+         read.part == READ_PACK_PATCH || read.part == READ_PACK_WHOLE_PATCH) &&
         exchange_take_large_permit(exchange, err) < 0)
         return -1;
     buffer_printf(&where, "%s:%s", ref, exchange_query(exchange, "path") ?: "");

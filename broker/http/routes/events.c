@@ -5,11 +5,13 @@
 
 #include "artifacts/receipt/json_values.h"
 #include "base/text.h"
+#include "broker/channel/live_runs.h"
 #include "broker/channel/missing_content.h"
 #include "broker/channel/ref.h"
 #include "broker/http/exchange.h"
 #include "broker/http/pending_runs.h"
 #include "broker/view/describe.h"
+#include "broker/view/run_output.h"
 
 enum {
     KEEP_ALIVE_MS = 2000,
@@ -83,19 +85,45 @@ static int write_output(void *context, const void *data, size_t size, struct err
     return 0;
 }
 
+/* `due_ms` is when the client must next get something. */
+static int keep_alive(const struct event_writer *writer, uint64_t *due_ms, struct error *err)
+{
+    static const char comment[] = ": waiting\n\n";
+    if (clock_ms() < *due_ms)
+        return 0;
+    *due_ms = clock_ms() + KEEP_ALIVE_MS;
+    return sink_write(writer->to, comment, strlen(comment), err);
+}
+
+/* Follows a run of another process until it is no longer live. */
+static int follow_other(struct event_writer *writer, struct exchange *exchange, const char *id,
+                        struct error *err)
+{
+    const struct broker *broker = exchange_change_permit(exchange, RESOURCE_DOWNLOAD_PERMITS, err);
+    for (uint64_t keep_alive_at = 0; broker; broker = exchange_pause(exchange, err)) {
+        OWNED_ENTRY intent = {0};
+        int is_live = live_runs_find(broker, id, &intent, err);
+        if (is_live <= 0 || keep_alive(writer, &keep_alive_at, err) < 0)
+            return is_live == 0 ? 0 : -1;
+        for (writer->stream = 0; writer->stream < COUNT_OF(writer->sent); writer->stream++) {
+            struct output_position stream = {{write_output, writer},
+                                             consumed(writer, writer->stream)};
+            writer->position = stream.done;
+            if (run_output_write_live(broker, &intent, writer->stream, &stream, err) < 0)
+                return -1;
+        }
+    }
+    return -1;
+}
+
 static int follow(struct event_writer *writer, struct queued_run *queued_run,
                   struct store_interrupt interrupt, struct error *err)
 {
-    static const char keep_alive[] = ": waiting\n\n";
     struct queued_run_output seen[2] = {0};
     uint64_t keep_alive_at = 0;
     for (bool done = false; !done;) {
-        if (clock_ms() >= keep_alive_at) {
-            if (sink_write(writer->to, keep_alive, strlen(keep_alive), err) < 0)
-                return -1;
-            keep_alive_at = clock_ms() + KEEP_ALIVE_MS;
-        }
-        if (interrupt.check(interrupt.context, err) < 0)
+        if (keep_alive(writer, &keep_alive_at, err) < 0 ||
+            interrupt.check(interrupt.context, err) < 0)
             return -1;
         done = queued_run_watch(queued_run, seen, WAIT_CHECK_MS);
         for (size_t i = 0; i < COUNT_OF(seen); i++) {
@@ -229,6 +257,9 @@ int route_events(struct exchange *exchange, const struct broker *broker, struct 
     exchange_release_permit(exchange);
     if (queued_run && (follow(&writer, queued_run, exchange_interrupt(exchange), err) < 0 ||
                        send_all_held(&writer, err) < 0))
+        return -1;
+
+    if (!queued_run && follow_other(&writer, exchange, ref, err) < 0)
         return -1;
 
     OWNED_ENTRY entry = {0};

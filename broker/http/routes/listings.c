@@ -92,7 +92,20 @@ static int add_entry(void *context, const struct entry *entry, struct error *err
 int route_history(struct exchange *exchange, const struct broker *broker, struct error *err)
 {
     OWNED_PAGE page = page_new(exchange, broker);
-    struct log_range span = {PAGE_MAX_SCANNED, page.cursor};
+    OWNED_BUFFER labels = {0};
+    const char *since = exchange_query(exchange, "since");
+    struct log_filter filter = {.labels = &labels,
+                                .status = exchange_query(exchange, "status"),
+                                .kind = exchange_query(exchange, "kind"),
+                                .text = exchange_query(exchange, "grep")};
+    struct log_range span = {.most = PAGE_MAX_SCANNED, .before = page.cursor, .filter = &filter};
+    if (since && clock_parse(since, &filter.since, err) < 0)
+        return error_wrap(err, "since");
+    /* A filter may have to pass over the whole log to fill one page. */
+    if (route_match_query_list(&exchange->match, "label", &labels, err) < 0 ||
+        (log_filter_is_set(&filter) &&
+         !(page.broker = broker = exchange_change_permit(exchange, RESOURCE_WORK_PERMITS, err))))
+        return -1;
     page.describe = describe_summary;
     if (channel_history(broker, exchange->match.name.data, &span, add_entry, &page, err) < 0)
         return -1;
@@ -102,7 +115,7 @@ int route_history(struct exchange *exchange, const struct broker *broker, struct
 int route_grants(struct exchange *exchange, const struct broker *broker, struct error *err)
 {
     OWNED_PAGE page = page_new(exchange, broker);
-    struct log_range span = {PAGE_MAX_SCANNED, page.cursor};
+    struct log_range span = {.most = PAGE_MAX_SCANNED, .before = page.cursor};
     struct timestamp moment = {0};
     const char *since = exchange_query(exchange, "since");
     if (since && clock_parse(since, &moment, err) < 0)

@@ -39,7 +39,8 @@ int route_verification(struct exchange *exchange, const struct broker *broker, s
     if (exchange_query(exchange, "require"))
         buffer_append_item(&wanted, exchange_query(exchange, "require"));
     json_t *verdict;
-    if (findings_check(broker, exchange->match.name.data, &wanted, &verdict, err) < 0)
+    if (findings_check(broker, exchange->match.name.data, &wanted,
+                       exchange_query_flag(exchange, "history"), &verdict, err) < 0)
         return -1;
     return reply_json(&exchange->reply, 200, verdict, err);
 }

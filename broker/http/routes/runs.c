@@ -1,10 +1,13 @@
-/* Serves the routes that start, show, cancel and list queued runs, and the route that finishes the
+/* Serves the routes that start, show, cancel and list runs, and the route that finishes the
  * seal of a run whose outbox was kept. */
+#include "artifacts/receipt/json_values.h"
+#include "broker/channel/live_runs.h"
 #include "broker/channel/ref.h"
 #include "broker/cluster/job_runner.h"
 #include "broker/http/exchange.h"
 #include "broker/http/pending_runs.h"
 #include "broker/run/late_seal.h"
+#include "broker/view/describe.h"
 
 static int reply_logged(struct exchange *exchange, const char *ref, struct error *err)
 {
@@ -13,6 +16,25 @@ static int reply_logged(struct exchange *exchange, const char *ref, struct error
     if (!broker || ref_resolve(broker, ref, &entry, err) < 0)
         return -1;
     return exchange_reply_entry(exchange, broker, &entry, err);
+}
+
+/* Returns 1 once the run, which is another process's, is live no longer. Returns 0 after a reply
+ * that describes it. */
+static int await_other_run(struct exchange *exchange, const struct broker *broker, const char *id,
+                           bool waits, struct error *err)
+{
+    for (;;) {
+        OWNED_ENTRY intent = {0};
+        json_auto_t *description = NULL;
+        int is_live = live_runs_find(broker, id, &intent, err);
+        if (is_live <= 0)
+            return is_live < 0 ? -1 : 1;
+        if (!waits)
+            return describe_live_run(broker, &intent, &description, err)
+                       ?: reply_json(&exchange->reply, 200, TAKE(description), err);
+        if (!(broker = exchange_pause(exchange, err)))
+            return -1;
+    }
 }
 
 /* `pending` is the status for a run that has not ended. */
@@ -73,25 +95,59 @@ int route_show(struct exchange *exchange, const struct broker *broker, struct er
 {
     const char *ref = exchange->match.name.data;
     OWNED_QUEUED_RUN *queued_run = pending_runs_find(exchange->server->pending_runs, broker, ref);
-    return queued_run ? reply_queued_run(exchange, queued_run,
-                                         exchange_query_flag(exchange, "wait"), 200, err)
-                      : reply_logged(exchange, ref, err);
+    bool waits = exchange_query_flag(exchange, "wait");
+    if (queued_run)
+        return reply_queued_run(exchange, queued_run, waits, 200, err);
+    int has_ended = await_other_run(exchange, broker, ref, waits, err);
+    return has_ended > 0 ? reply_logged(exchange, ref, err) : has_ended;
 }
 
 int route_cancel(struct exchange *exchange, const struct broker *broker, struct error *err)
 {
     const char *ref = exchange->match.name.data;
     OWNED_QUEUED_RUN *queued_run = pending_runs_find(exchange->server->pending_runs, broker, ref);
-    if (!queued_run)
-        return reply_logged(exchange, ref, err);
-    queued_run_cancel(queued_run);
-    return reply_queued_run(exchange, queued_run, true, 200, err);
+    if (queued_run) {
+        queued_run_cancel(queued_run);
+        return reply_queued_run(exchange, queued_run, true, 200, err);
+    }
+    if (live_runs_ask_to_cancel(broker, ref, err) < 0 ||
+        await_other_run(exchange, broker, ref, true, err) < 0)
+        return -1;
+    return reply_logged(exchange, ref, err);
 }
 
 int route_queue(struct exchange *exchange, const struct broker *broker, struct error *err)
 {
-    json_t *items = pending_runs_describe(exchange->server->pending_runs, broker);
-    return reply_json(&exchange->reply, 200, json_pack("{so sn}", "items", items, "next"), err);
+    bool with_argv = exchange_query_flag(exchange, "argv");
+    json_auto_t *items = NULL;
+    json_auto_t *own = pending_runs_describe(exchange->server->pending_runs, broker, with_argv);
+    json_auto_t *listed = json_object();
+    if (describe_live_runs(broker, &items, err) < 0)
+        return -1;
+    /* A run of this server has an intent once it has started, or once its id has been given out. */
+    json_t *all = json_array();
+    for (size_t i = 0; i < json_array_size(items); i++) {
+        json_t *item = json_array_get(items, i);
+        value_set(&listed, value_text(item, "id"), json_incref(item));
+        if (!with_argv)
+            json_object_del(item, "argv");
+    }
+    for (size_t i = 0; i < json_array_size(own); i++) {
+        json_t *item = json_array_get(own, i);
+        const char *id = value_text(item, "id");
+        if (json_object_get(listed, id))
+            json_object_set(item, "started",
+                            json_object_get(json_object_get(listed, id), "started"));
+        json_object_del(listed, id);
+        value_push(&all, json_incref(item));
+    }
+    const char *id;
+    json_t *other;
+    json_object_foreach (listed, id, other)
+        value_push(&all, json_incref(other));
+    if (!own || !listed)
+        json_decref(TAKE(all));
+    return reply_json(&exchange->reply, 200, json_pack("{so sn}", "items", all, "next"), err);
 }
 
 int route_seal(struct exchange *exchange, const struct broker *broker, struct error *err)
