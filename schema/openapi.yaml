@@ -59,6 +59,11 @@ paths:
       parameters:
         - $ref: '#/components/parameters/Limit'
         - $ref: '#/components/parameters/Cursor'
+        - $ref: '#/components/parameters/Label'
+        - $ref: '#/components/parameters/Status'
+        - $ref: '#/components/parameters/Kind'
+        - $ref: '#/components/parameters/FinishedSince'
+        - $ref: '#/components/parameters/Grep'
       responses:
         '200':
           description: A page
@@ -67,6 +72,7 @@ paths:
               schema: {$ref: '#/components/schemas/EntryPage'}
         '400': {$ref: '#/components/responses/Malformed'}
         '401': {$ref: '#/components/responses/Unauthorized'}
+        '422': {$ref: '#/components/responses/Invalid'}
         '429': {$ref: '#/components/responses/Busy'}
         '500': {$ref: '#/components/responses/Fault'}
 
@@ -74,9 +80,16 @@ paths:
     get:
       operationId: listQueue
       summary: List the runs in view that are queued or running
+      description: |
+        It has the runs of every process that uses the store, and not only the server's own.
+      parameters:
+        - name: argv
+          in: query
+          description: With each run's `argv`
+          schema: {type: boolean, default: false}
       responses:
         '200':
-          description: All of them, without `argv`
+          description: All of them
           content:
             application/json:
               schema: {$ref: '#/components/schemas/EntryPage'}
@@ -90,7 +103,7 @@ paths:
       operationId: show
       summary: Show an entry, or a run that has not ended
       description: |
-        A run that has not ended is found only by its whole id.
+        A run that has not ended is found only by its whole id, whichever process started it.
       parameters:
         - $ref: '#/components/parameters/Ref'
         - name: wait
@@ -252,7 +265,7 @@ paths:
         - $ref: '#/components/parameters/IfRange'
         - $ref: '#/components/parameters/IfNoneMatch'
       responses:
-        '200': {$ref: '#/components/responses/Bytes'}
+        '200': {$ref: '#/components/responses/Log'}
         '206': {$ref: '#/components/responses/Part'}
         '304': {$ref: '#/components/responses/Unchanged'}
         '400': {$ref: '#/components/responses/Malformed'}
@@ -273,7 +286,7 @@ paths:
         - $ref: '#/components/parameters/IfRange'
         - $ref: '#/components/parameters/IfNoneMatch'
       responses:
-        '200': {$ref: '#/components/responses/Bytes'}
+        '200': {$ref: '#/components/responses/Log'}
         '206': {$ref: '#/components/responses/Part'}
         '304': {$ref: '#/components/responses/Unchanged'}
         '400': {$ref: '#/components/responses/Malformed'}
@@ -352,6 +365,78 @@ paths:
         '400': {$ref: '#/components/responses/Malformed'}
         '401': {$ref: '#/components/responses/Unauthorized'}
         '404': {$ref: '#/components/responses/NotFound'}
+        '422': {$ref: '#/components/responses/Invalid'}
+        '429': {$ref: '#/components/responses/Busy'}
+        '500': {$ref: '#/components/responses/Fault'}
+
+  /v1/runs/{ref}/patch:
+    get:
+      operationId: readPatch
+      summary: Download the change to the outbox as a patch that `git apply` accepts
+      description: |
+        The patch is not signed. `outseal diff --patch --remote` makes it from signed objects.
+      parameters:
+        - $ref: '#/components/parameters/Ref'
+        - $ref: '#/components/parameters/Since'
+        - $ref: '#/components/parameters/Within'
+        - $ref: '#/components/parameters/WithIgnored'
+      responses:
+        '200': {$ref: '#/components/responses/Unsigned'}
+        '400': {$ref: '#/components/responses/Malformed'}
+        '401': {$ref: '#/components/responses/Unauthorized'}
+        '404': {$ref: '#/components/responses/NotFound'}
+        '422': {$ref: '#/components/responses/Invalid'}
+        '429': {$ref: '#/components/responses/Busy'}
+        '500': {$ref: '#/components/responses/Fault'}
+
+  /v1/runs/{ref}/patch/left-out:
+    get:
+      operationId: listLeftOut
+      summary: List the changed paths that the patch leaves out
+      parameters:
+        - $ref: '#/components/parameters/Ref'
+        - $ref: '#/components/parameters/Since'
+        - $ref: '#/components/parameters/Within'
+        - $ref: '#/components/parameters/WithIgnored'
+      responses:
+        '200':
+          description: The first paths, and the number of all of them
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [items, count]
+                properties:
+                  items: {type: array, items: {$ref: '#/components/schemas/PathReason'}}
+                  count: {type: integer}
+        '400': {$ref: '#/components/responses/Malformed'}
+        '401': {$ref: '#/components/responses/Unauthorized'}
+        '404': {$ref: '#/components/responses/NotFound'}
+        '422': {$ref: '#/components/responses/Invalid'}
+        '429': {$ref: '#/components/responses/Busy'}
+        '500': {$ref: '#/components/responses/Fault'}
+
+  /v1/runs/{ref}/script:
+    get:
+      operationId: readScript
+      summary: Download the code that a run's command ran
+      description: |
+        The script is the request's `code`, an input that the command runs, or the stdin of an
+        interpreter that was given no file. The answer is 404 if all of the code is in `argv`, or if
+        the script is empty, over 1 MiB, or no longer in the store.
+      parameters:
+        - $ref: '#/components/parameters/Ref'
+        - $ref: '#/components/parameters/Range'
+        - $ref: '#/components/parameters/IfRange'
+        - $ref: '#/components/parameters/IfNoneMatch'
+      responses:
+        '200': {$ref: '#/components/responses/Bytes'}
+        '206': {$ref: '#/components/responses/Part'}
+        '304': {$ref: '#/components/responses/Unchanged'}
+        '400': {$ref: '#/components/responses/Malformed'}
+        '401': {$ref: '#/components/responses/Unauthorized'}
+        '404': {$ref: '#/components/responses/NotFound'}
+        '416': {$ref: '#/components/responses/BadRange'}
         '422': {$ref: '#/components/responses/Invalid'}
         '429': {$ref: '#/components/responses/Busy'}
         '500': {$ref: '#/components/responses/Fault'}
@@ -440,7 +525,9 @@ paths:
         - name: part
           in: query
           description: The read
-          schema: {enum: [entry, summary, listing, file, tree, changes], default: entry}
+          schema:
+            enum: [entry, summary, listing, file, tree, changes, patch, whole-patch, output]
+            default: entry
         - $ref: '#/components/parameters/Within'
         - $ref: '#/components/parameters/Since'
       responses:
@@ -505,6 +592,10 @@ paths:
             type: array
             minItems: 1
             items: {enum: [success, all-success, no-network, pinned-image, fresh, hermetic, complete]}
+        - name: history
+          in: query
+          description: Also check the channel's entries that are not in the lineage, such as those rolled back
+          schema: {type: boolean, default: false}
       responses:
         '200':
           description: The verdict, good or bad
@@ -562,10 +653,17 @@ paths:
     get:
       operationId: history
       summary: List a channel's entries, newest first
+      description: |
+        The history goes on through a rename, as far as the token's scope allows.
       parameters:
         - $ref: '#/components/parameters/Channel'
         - $ref: '#/components/parameters/Limit'
         - $ref: '#/components/parameters/Cursor'
+        - $ref: '#/components/parameters/Label'
+        - $ref: '#/components/parameters/Status'
+        - $ref: '#/components/parameters/Kind'
+        - $ref: '#/components/parameters/FinishedSince'
+        - $ref: '#/components/parameters/Grep'
       responses:
         '200':
           description: A page
@@ -575,6 +673,7 @@ paths:
         '400': {$ref: '#/components/responses/Malformed'}
         '401': {$ref: '#/components/responses/Unauthorized'}
         '404': {$ref: '#/components/responses/NotFound'}
+        '422': {$ref: '#/components/responses/Invalid'}
         '429': {$ref: '#/components/responses/Busy'}
         '500': {$ref: '#/components/responses/Fault'}
 
@@ -632,6 +731,96 @@ paths:
         '500': {$ref: '#/components/responses/Fault'}
         '503': {$ref: '#/components/responses/Unavailable'}
 
+  /v1/channels/{channel}/merge:
+    post:
+      operationId: merge
+      summary: Merge another entry's outbox into this channel
+      description: |
+        It is a three-way merge from their common ancestor. On a conflict nothing changes, and the
+        409 has `conflicts`.
+      parameters:
+        - $ref: '#/components/parameters/Channel'
+        - $ref: '#/components/parameters/IdempotencyKey'
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/Fork'}
+            example: {from: job}
+      responses:
+        '200': {$ref: '#/components/responses/Run'}
+        '400': {$ref: '#/components/responses/Malformed'}
+        '401': {$ref: '#/components/responses/Unauthorized'}
+        '403': {$ref: '#/components/responses/Denied'}
+        '404': {$ref: '#/components/responses/NotFound'}
+        '409': {$ref: '#/components/responses/Conflict'}
+        '413': {$ref: '#/components/responses/TooLarge'}
+        '415': {$ref: '#/components/responses/Encoded'}
+        '422': {$ref: '#/components/responses/Invalid'}
+        '429': {$ref: '#/components/responses/Busy'}
+        '500': {$ref: '#/components/responses/Fault'}
+        '503': {$ref: '#/components/responses/Unavailable'}
+
+  /v1/channels/{channel}/drop:
+    post:
+      operationId: drop
+      summary: Remove this channel
+      description: |
+        Its entries stay readable by id until they are pruned. A channel that has a live run or a
+        session gets 409.
+      parameters:
+        - $ref: '#/components/parameters/Channel'
+        - $ref: '#/components/parameters/IdempotencyKey'
+      requestBody:
+        required: false
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/Drop'}
+            example: {}
+      responses:
+        '200': {$ref: '#/components/responses/Run'}
+        '400': {$ref: '#/components/responses/Malformed'}
+        '401': {$ref: '#/components/responses/Unauthorized'}
+        '403': {$ref: '#/components/responses/Denied'}
+        '404': {$ref: '#/components/responses/NotFound'}
+        '409': {$ref: '#/components/responses/Conflict'}
+        '413': {$ref: '#/components/responses/TooLarge'}
+        '415': {$ref: '#/components/responses/Encoded'}
+        '422': {$ref: '#/components/responses/Invalid'}
+        '429': {$ref: '#/components/responses/Busy'}
+        '500': {$ref: '#/components/responses/Fault'}
+        '503': {$ref: '#/components/responses/Unavailable'}
+
+  /v1/channels/{channel}/rename:
+    post:
+      operationId: rename
+      summary: Give this channel a name that no channel has
+      description: |
+        The answer is the `rename` entry on the new name. The token needs both names in its scope.
+        A channel that has a live run or a session gets 409.
+      parameters:
+        - $ref: '#/components/parameters/Channel'
+        - $ref: '#/components/parameters/IdempotencyKey'
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/Rename'}
+            example: {to: renamed}
+      responses:
+        '200': {$ref: '#/components/responses/Run'}
+        '400': {$ref: '#/components/responses/Malformed'}
+        '401': {$ref: '#/components/responses/Unauthorized'}
+        '403': {$ref: '#/components/responses/Denied'}
+        '404': {$ref: '#/components/responses/NotFound'}
+        '409': {$ref: '#/components/responses/Conflict'}
+        '413': {$ref: '#/components/responses/TooLarge'}
+        '415': {$ref: '#/components/responses/Encoded'}
+        '422': {$ref: '#/components/responses/Invalid'}
+        '429': {$ref: '#/components/responses/Busy'}
+        '500': {$ref: '#/components/responses/Fault'}
+        '503': {$ref: '#/components/responses/Unavailable'}
+
   /v1/channels/{channel}/files:
     post:
       operationId: putTar
@@ -639,6 +828,27 @@ paths:
       parameters:
         - $ref: '#/components/parameters/Channel'
         - $ref: '#/components/parameters/IdempotencyKey'
+        - $ref: '#/components/parameters/Label'
+        - name: to
+          in: query
+          description: The folder of the outbox that gets the files, if not its top
+          schema: {$ref: '#/components/schemas/Text'}
+        - name: delete
+          in: query
+          description: Remove what the tar lacks, except what the stored ignore files of git ignore
+          schema: {type: boolean, default: false}
+        - name: within
+          in: query
+          description: With `delete`, remove files only inside these top-level folders of the tar
+          schema: {$ref: '#/components/schemas/Texts'}
+        - name: exclude
+          in: query
+          description: With `delete`, spare what matches these patterns, written as in .gitignore
+          schema: {$ref: '#/components/schemas/Texts'}
+        - name: all
+          in: query
+          description: With `delete`, do not spare what git ignores
+          schema: {type: boolean, default: false}
       requestBody: {$ref: '#/components/requestBodies/Tar'}
       responses:
         '200': {$ref: '#/components/responses/Run'}
@@ -662,6 +872,7 @@ paths:
         - $ref: '#/components/parameters/Channel'
         - $ref: '#/components/parameters/Path'
         - $ref: '#/components/parameters/IdempotencyKey'
+        - $ref: '#/components/parameters/Label'
         - name: executable
           in: query
           description: Give it mode 0755, and not 0644. `keep` does so if the file that it replaces was executable
@@ -1003,6 +1214,41 @@ components:
       in: query
       description: The entry to compare with, if not the parent
       schema: {$ref: '#/components/schemas/Ref'}
+    WithIgnored:
+      name: all
+      in: query
+      description: Also the new files that the state's .gitignore files ignore
+      schema: {type: boolean, default: false}
+    Label:
+      name: label
+      in: query
+      description: Each is KEY=VALUE. A write signs these labels, and a listing has the entries with all of them
+      schema:
+        type: array
+        items: {type: string, pattern: '^[A-Za-z0-9._/-]{1,64}=[^\x00]{0,256}$'}
+    Status:
+      name: status
+      in: query
+      description: Only the entries with this status. `success` is an exit with 0, and `unsuccessful` is the rest
+      schema:
+        enum:
+          [success, unsuccessful, exited, signaled, timeout, memory_limit, outbox_limit, cancelled,
+           secret_withheld, failed, interrupted]
+    Kind:
+      name: kind
+      in: query
+      description: Only the entries of this kind
+      schema: {enum: [run, put, fork, reset, merge, drop, rename, import, key, prune]}
+    FinishedSince:
+      name: since
+      in: query
+      description: Only the entries that finished from this date on, or within this long past
+      schema: {type: string, examples: [2h]}
+    Grep:
+      name: grep
+      in: query
+      description: Only the runs whose command or script contains this text
+      schema: {$ref: '#/components/schemas/Text'}
     SessionId:
       name: id
       in: query
@@ -1075,6 +1321,17 @@ components:
       content: &bytes
         application/octet-stream:
           schema: {type: string, format: binary}
+    Log:
+      description: All of it, as an attachment. For a run that has not ended, it is the output so far
+      headers:
+        ETag:
+          description: Its digest, once the run has ended
+          required: false
+          schema: {type: string, pattern: '^"sha256:[0-9a-f]{64}"$'}
+      content: *bytes
+    Unsigned:
+      description: All of it, as an attachment
+      content: *bytes
     Part:
       description: The range
       headers:
@@ -1146,9 +1403,24 @@ components:
       description: An entry's id, or its digest if it is out of the token's scope
       type: [string, 'null']
     Ref:
-      description: A channel's head, `CHANNEL~N` for N heads back, an id, or six digits of one
+      description: >-
+        A channel's head, `CHANNEL~N` for N heads back, an id or six digits of one, or an entry's
+        digest or eight digits of one
       type: string
-      pattern: '^[A-Za-z0-9._/-]{1,128}(~[0-9]*)?$'
+      pattern: '^([A-Za-z0-9._/-]{1,128}|sha256:[A-Za-z0-9._/-]{0,121})(~[0-9]*)?$'
+    Labels:
+      description: They are signed with the entry. A value has at most 256 bytes
+      type: object
+      maxProperties: 32
+      propertyNames: {pattern: '^[A-Za-z0-9._/-]{1,64}$'}
+      additionalProperties: {type: string, maxLength: 256, pattern: '^[^\x00]*$'}
+    PathReason:
+      type: object
+      required: [path, reason]
+      properties:
+        path: {type: string}
+        path_base64: {type: string, description: Only if the path is not UTF-8}
+        reason: {type: string}
     ChannelName:
       type: string
       maxLength: 128
@@ -1193,6 +1465,7 @@ components:
           $ref: '#/components/schemas/Ref'
           description: Refuse unless this is the channel's head
         atomic: {type: boolean, default: false, description: Move the channel only on exit 0}
+        labels: {$ref: '#/components/schemas/Labels'}
         env: &env
           type: object
           description: The receipt has their names. Only this caller and the store's owner see the values
@@ -1344,19 +1617,32 @@ components:
       additionalProperties: false
       properties:
         to: {$ref: '#/components/schemas/Ref'}
+    Drop: {type: object, additionalProperties: false}
+    Rename:
+      type: object
+      required: [to]
+      additionalProperties: false
+      properties:
+        to: {$ref: '#/components/schemas/ChannelName'}
 
     Entry:
       description: As `log --json` prints it. `docs/reference/commands.md` explains each field
       type: object
       required:
         [id, kind, channel, previous, parent, advanced, status, exit_code, signal, error, entry,
-         artifact, state, home, root, caller, usage]
+         artifact, state, home, root, caller, usage, labels, merged]
       properties:
         id: {$ref: '#/components/schemas/Id'}
-        kind: {type: string, examples: [run, put, fork, reset, import, key, prune]}
+        kind: {type: string, examples: [run, put, fork, reset, merge, drop, rename, import, key, prune]}
         channel: {type: [string, 'null']}
         previous: {$ref: '#/components/schemas/Link'}
         parent: {$ref: '#/components/schemas/Link'}
+        merged:
+          $ref: '#/components/schemas/Link'
+          description: The second parent of a merge
+        renamed_from: {type: string, description: A rename has the old name}
+        renamed_to: {type: string, description: The drop that a rename makes has the new name}
+        labels: {$ref: '#/components/schemas/Labels'}
         advanced: {type: boolean}
         status:
           type: string
@@ -1381,7 +1667,8 @@ components:
             cpu_ms: {type: integer}
             peak_memory: {type: integer}
         argv: {type: array, items: {type: string}}
-        started: {$ref: '#/components/schemas/Time'}
+        started:
+          anyOf: [{$ref: '#/components/schemas/Time'}, {type: 'null'}]
         finished: {$ref: '#/components/schemas/Time'}
         signer: {type: string}
         imported: {type: boolean}
@@ -1564,6 +1851,11 @@ components:
         signers: {type: array, items: {type: string}}
         holds: {type: array, items: {type: string}}
         entries: {type: integer}
+        history:
+          description: With `history`, how many entries the channel has, and how many are not in the lineage
+          type: object
+          required: [entries, outside_lineage]
+          additionalProperties: {type: integer}
         bytes: {type: integer}
         pruned: {type: integer}
         omitted: {type: integer}
@@ -1607,3 +1899,8 @@ components:
             [malformed, unauthorized, denied, not_found, method, conflict, too_large, media_type,
              range, invalid, busy, system, damaged, unavailable, hung_up]
         detail: {type: string, description: The cause and the cure}
+        conflicts:
+          description: The first paths that a merge could not combine
+          type: array
+          maxItems: 1000
+          items: {$ref: '#/components/schemas/PathReason'}

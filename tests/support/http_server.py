@@ -47,7 +47,8 @@ def documented(route, status):
 
 def check_answer(route, answer):
     response = documented(route, answer.status)
-    assert all(name in answer.headers for name in response.get("headers", ()))
+    headers = response.get("headers", {})
+    assert all(name in answer.headers for name in headers if headers[name]["required"])
     kind = answer.headers.get_content_type()
     assert "content" not in response or kind in response["content"]
     if kind.endswith("json"):

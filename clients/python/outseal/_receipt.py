@@ -18,8 +18,8 @@ STATEMENT_TYPES = (
     "https://slsa.dev/provenance/v1",
     "urn:outseal:entry",
 )
-KINDS = ("run", "put", "fork", "reset", "import", "key", "prune")
-DEPENDENCIES = {"parent", "parent-state", "parent-home", "parent-root"}
+KINDS = ("run", "put", "fork", "reset", "merge", "drop", "rename", "import", "key", "prune")
+DEPENDENCIES = {"parent", "merged", "parent-state", "parent-home", "parent-root"}
 DEPENDENCIES |= {"image", "inbox", "stdin", "env/caller", "env/operator"}
 STORED_BYPRODUCTS = {"stdout", "stderr", "network", "unresolved", "home", "root"}
 

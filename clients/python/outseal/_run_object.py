@@ -64,12 +64,16 @@ def summary(entry: Statement, claimed: Json, excerpt: Excerpt | None) -> Json:
     unknown = entry.kind == "unknown"
     network = entry.byproducts.get("network")
     execution = entry.internal.get("execution") or {}
+    # Only a rename follows an entry of another channel, which may be out of the token's scope.
+    claimed_previous = claimed.get("previous") if entry.kind == "rename" else None
     fields = {
         "id": entry.id,
         "kind": entry.kind,
         "channel": entry.channel,
-        "previous": _link(entry.internal["previous"], None),
+        "previous": _link(entry.internal["previous"], claimed_previous),
         "parent": _link(entry.internal["parent"], claimed.get("parent")),
+        "merged": _link(entry.internal.get("merged"), claimed.get("merged")),
+        "labels": entry.request.get("labels", {}),
         "advanced": entry.advanced,
         "status": "unknown" if unknown else outcome.get("status", "exited"),
         "exit_code": EXIT_REFUSED if unknown else outcome.get("exitCode", 0),
@@ -100,6 +104,10 @@ def summary(entry: Statement, claimed: Json, excerpt: Excerpt | None) -> Json:
     }
     if entry.kind == "prune":
         fields["released"] = entry.request["count"]
+    if entry.kind == "rename":
+        fields["renamed_from"] = entry.request["from"]
+    if entry.kind == "drop" and "to" in entry.request:
+        fields["renamed_to"] = entry.request["to"]
     if entry.kind == "key":
         for name in ("retired", "successor"):
             fields[name] = key_id(base64.b64decode(entry.request[name]))

@@ -83,7 +83,7 @@ class SessionInfo:
 
 
 class Entry:
-    """Describes a signed step, such as a run, a put, a fork or a reset."""
+    """Describes a signed step, such as a run, a put, a fork or a merge."""
 
     def __init__(self, data: dict[str, Any]) -> None:
         self.data = data
@@ -93,6 +93,8 @@ class Entry:
         self.status: str = data["status"]
         self.exit_code: int = data["exit_code"]
         self.session: str | None = data.get("session")
+        self.labels: dict[str, str] = data.get("labels", {})
+        self.merged: str | None = data.get("merged")
 
     @property
     def ok(self) -> bool:
