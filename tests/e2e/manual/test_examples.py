@@ -87,7 +87,8 @@ AFTERWARDS = {
     "docs/how-to/free-disk-space.md": "outseal show job~1 --json | jq -e .pruned",
     "docs/how-to/install-packages.md": "outseal run -c mirrored -- greet",
     "docs/how-to/prove-a-result.md": "grep -q 'sort /inbox/sales' job.html",
-    "docs/how-to/work-on-a-repository.md": "grep -q 20 prices.py",
+    "docs/how-to/work-on-a-repository.md": "grep -q 20 prices.py && ! outseal cat shop:README",
+    "docs/reference/review.md": "cmp checkout/sorted data.csv && outseal cat report~1:count",
 }
 
 
