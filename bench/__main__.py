@@ -13,13 +13,13 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from bench import files, hardware, http_runs, python_step, report, steps
+from bench import files, hardware, http_runs, python_step, report, review, steps
 from bench.context import FULL, QUICK, Context
 from bench.timing import Failure
 
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
-# The workloads always run in this order, because `change` alters what put, size and get read.
+# The workloads always run in this order, because `change` and `patch` alter what earlier ones read.
 WORKLOADS: dict[str, Callable[[Context], Iterator[report.Row]]] = {
     "empty": steps.empty,
     "exec": steps.in_session,
@@ -30,9 +30,13 @@ WORKLOADS: dict[str, Callable[[Context], Iterator[report.Row]]] = {
     "size": files.size,
     "get": files.get,
     "change": files.change,
+    "patch": review.patch,
     "large": files.large,
     "history": steps.history,
+    "log": review.log,
 }
+# These workloads first make a long log, so they run only if they are named.
+LONG_LOGS = {"history", "log"}
 
 
 def absolute(text: str) -> Path:
@@ -42,14 +46,18 @@ def absolute(text: str) -> Path:
 def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser("bench/run", description=__doc__, allow_abbrev=False)
     add = parser.add_argument
-    add("workloads", nargs="*", help=f"of {', '.join(WORKLOADS)}; by default all but history")
+    add(
+        "workloads",
+        nargs="*",
+        help=f"of {', '.join(WORKLOADS)}; by default all but history and log",
+    )
     add("--quick", action="store_true", help="tiny sizes, whose figures mean little")
     add("--json", action="store_true", help="an object a line: the hardware, then each row")
     add("--no-slow-peers", action="store_true", help="leave out slow peers that no target needs")
     add("--program", type=absolute, metavar="PATH", help="measure this one, and build nothing")
     add("--folder", type=absolute, default="/var/tmp", help="where the scratch folder is made")
     add("--real", type=absolute, metavar="PATH", help="the real tree; by default the host's Python")
-    add("--runs", type=int, metavar="N", help=f"in history's store; by default {FULL.runs:,}")
+    add("--runs", type=int, metavar="N", help=f"for history and log; by default {FULL.runs:,}")
     add("--history-store", type=absolute, metavar="DIR", help="keep that store here, and top it up")
     options = parser.parse_intermixed_args()
     options.program = options.program or Path(__file__).resolve().parents[1] / "build/outseal"
@@ -64,8 +72,10 @@ def parse() -> argparse.Namespace:
         parser.error("--real holds the scratch folder; give another --folder")
     if options.runs is not None and options.runs < 1:
         parser.error("--runs must be at least 1")
-    if (options.runs or options.history_store) and "history" not in options.workloads:
-        parser.error("--runs and --history-store are for the workload history; name it")
+    if options.runs and LONG_LOGS.isdisjoint(options.workloads):
+        parser.error("--runs is for the workloads history and log; name one")
+    if options.history_store and "history" not in options.workloads:
+        parser.error("--history-store is for the workload history; name it")
     return options
 
 
@@ -86,7 +96,7 @@ def scratch(parent: Path) -> Iterator[Path]:
 
 def main() -> None:
     options = parse()
-    chosen = options.workloads or [name for name in WORKLOADS if name != "history"]
+    chosen = options.workloads or [name for name in WORKLOADS if name not in LONG_LOGS]
     scale = QUICK if options.quick else FULL
     for ending in signal.SIGTERM, signal.SIGHUP:
         signal.signal(ending, signal.default_int_handler)

@@ -44,14 +44,14 @@ def _save(context: Context, tree: Tree, archiver: Archiver) -> float:
     return seconds
 
 
-def _store(context: Context, tree: Tree) -> Store:
+def store_of(context: Context, tree: Tree) -> Store:
     """Returns a store that holds the tree, and reuses the store of `put` if that workload ran."""
     if OUTSEAL not in tree.kept:
         _put(context, tree)
     return Store(context.program, tree.kept[OUTSEAL])
 
 
-def _repo(context: Context, tree: Tree, archiver: Archiver) -> Path:
+def repo_of(context: Context, tree: Tree, archiver: Archiver) -> Path:
     if archiver.name not in tree.kept:
         _save(context, tree, archiver)
     return tree.kept[archiver.name]
@@ -69,24 +69,24 @@ def put(context: Context) -> Iterator[Row]:
 
 def size(context: Context) -> Iterator[Row]:
     for tree in trees.both(context):
-        parts = [_store(context, tree).path / name for name in ("store.db", "store.db-wal")]
+        parts = [store_of(context, tree).path / name for name in ("store.db", "store.db-wal")]
         figures = [Figure(OUTSEAL, [sum(part.stat().st_size for part in parts if part.exists())])]
         for archiver in (RESTIC, BORG) if context.slow_peers else (RESTIC,):
             sizes = (
-                [] if archiver.missing else [float(trees.size_of(_repo(context, tree, archiver)))]
+                [] if archiver.missing else [float(trees.size_of(repo_of(context, tree, archiver)))]
             )
             figures.append(Figure(archiver.name, sizes, archiver.missing))
         yield Row(f"the store after a put, {tree.title}", "bytes", figures, 1.15)
 
 
 def _get(context: Context, tree: Tree, archiver: Archiver | None) -> float:
-    source = _repo(context, tree, archiver) if archiver else _store(context, tree).path
+    source = repo_of(context, tree, archiver) if archiver else store_of(context, tree).path
     folder = context.new_folder("got")
     context.settle()
     if archiver:
         seconds, _ = archiver.run(archiver.restore, folder, source)
     else:  # the peers make every link too
-        seconds = timed(*_store(context, tree).command("get", "--unsafe-links", CHANNEL, folder))
+        seconds = timed(*store_of(context, tree).command("get", "--unsafe-links", CHANNEL, folder))
     output("diff", "--recursive", "--brief", "--no-dereference", tree.path, folder)
     return seconds
 
@@ -104,7 +104,7 @@ def get(context: Context) -> Iterator[Row]:
 
 def _changes(context: Context, tree: Tree) -> list[Contender]:
     versions = itertools.count(1)
-    store = _store(context, tree)
+    store = store_of(context, tree)
 
     def step() -> float:
         version = next(versions)
@@ -116,7 +116,7 @@ def _changes(context: Context, tree: Tree) -> list[Contender]:
 
     def save(archiver: Archiver) -> float:
         version = next(versions)
-        place = tree.path, _repo(context, tree, archiver), version, tree.edited
+        place = tree.path, repo_of(context, tree, archiver), version, tree.edited
         seconds, _ = archiver.run(f'echo $N >> "./$FILE"; {archiver.save}', *place)
         _, saved = archiver.run(archiver.read, *place)
         check(saved.endswith(b"%d\n" % version), f"{archiver.name} did not save the change")
@@ -139,7 +139,7 @@ def change(context: Context) -> Iterator[Row]:
     for tree in trees.both(context):
         contenders = _changes(context, tree)
         figures = take_turns(contenders, context.scale.changes, context.slow_peers, warm_ups=2)
-        _store(context, tree).verify(CHANNEL)
+        store_of(context, tree).verify(CHANNEL)
         yield Row(f"a step that changes one file, {tree.title}", "seconds", figures, 1)
 
 

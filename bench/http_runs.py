@@ -27,9 +27,10 @@ MOST_RUNS_A_BURST = 100_000
 class Server:
     port: int
     token: str
+    token_name: str
 
-    def request(self, channel: str, *argv: str) -> bytes:
-        body = json.dumps({"argv": argv, "channel": channel})
+    def request(self, channel: str, *argv: str, **more: object) -> bytes:
+        body = json.dumps({"argv": argv, "channel": channel, **more})
         return (
             f"POST /v1/runs HTTP/1.1\r\nHost: 127.0.0.1:{self.port}\r\n"
             f"Authorization: Bearer {self.token}\r\nContent-Type: application/json\r\n"
@@ -82,7 +83,7 @@ def serving(context: Context, store: Store) -> Iterator[Server]:
             starting = process.poll() is None and time.monotonic() < deadline
             check(starting, f"the server did not start: {log.read_text()}")
             time.sleep(0.01)
-        yield Server(int(found[1]), token)
+        yield Server(int(found[1]), token, name)
     finally:
         process.terminate()
         try:

@@ -23,7 +23,8 @@ class Figure:
 class Row:
     """Holds one line of the report. Outseal's figure comes first.
 
-    The target bounds the ratio of the first figure to the second, or a lone figure itself.
+    The target bounds the ratio of the first figure to the second. It bounds the first figure itself
+    if that figure is alone, or if the target is `absolute`.
     """
 
     title: str
@@ -31,6 +32,11 @@ class Row:
     figures: list[Figure]
     target: float
     bound: Literal["at most", "at least"] = "at most"
+    absolute: bool = False
+
+    @property
+    def judges_ratio(self) -> bool:
+        return len(self.figures) > 1 and not self.absolute
 
     @property
     def ratio(self) -> float | None:
@@ -41,7 +47,7 @@ class Row:
 
     @property
     def met(self) -> bool | None:
-        value = self.ratio if len(self.figures) > 1 else self.figures[0].median
+        value = self.ratio if self.judges_ratio else self.figures[0].median
         if value is None:
             return None
         return value <= self.target if self.bound == "at most" else value >= self.target
@@ -72,12 +78,13 @@ class Markdown:
 
     def add(self, workload: str, row: Row) -> None:
         peers = [f"{figure.name}: {_shown(figure, row.unit)}" for figure in row.figures[1:]]
+        target = f"{row.target:g}" if row.judges_ratio else amount(row.target, row.unit)
         self._line(
             f"`{workload}`: {row.title}",
             _shown(row.figures[0], row.unit),
             peers[0] if peers else "",
             f"{row.ratio:.2f}" if row.ratio else "",
-            f"{row.bound} {f'{row.target:g}' if peers else amount(row.target, row.unit)}",
+            f"{row.bound} {target}",
             {True: "yes", False: "**no**", None: "not measured"}[row.met],
             "; ".join(peers[1:]),
         )

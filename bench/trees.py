@@ -50,7 +50,8 @@ def _described(kind: str, folder: Path) -> Tree:
     return Tree(f"{kind} tree, {len(paths):,} files, {size}", folder, str(edited))
 
 
-def _text(context: Context) -> Tree:
+@functools.cache
+def text(context: Context) -> Tree:
     """Makes the text tree. Its words follow Zipf's law, so a file compresses to about half."""
     chance = random.Random(1)
     words = ["".join(chance.choices(LETTERS, k=chance.randint(2, 9))) for _ in range(WORDS)]
@@ -61,8 +62,8 @@ def _text(context: Context) -> Tree:
         for inner in range(context.scale.files_in_each):
             drawn = [table[n] for n in array.array("H", chance.randbytes(2 * WORDS_A_FILE))]
             lines = (drawn[at : at + WORDS_A_LINE] for at in range(0, len(drawn), WORDS_A_LINE))
-            text = "".join(" ".join(line) + "\n" for line in lines)
-            (folder / f"d{outer:03}/f{inner:02}.txt").write_text(text)
+            content = "".join(" ".join(line) + "\n" for line in lines)
+            (folder / f"d{outer:03}/f{inner:02}.txt").write_text(content)
     return _described("text", folder)
 
 
@@ -80,7 +81,7 @@ def _real(context: Context) -> Tree:
 
 @functools.cache
 def both(context: Context) -> list[Tree]:
-    return [_text(context), _real(context)]
+    return [text(context), _real(context)]
 
 
 def one_large_file(context: Context) -> Tree:

@@ -10,7 +10,7 @@ import pytest
 from harness import REPO, need_tools
 
 # `python` needs Docker, and `size` restic.
-WORKLOADS = ["empty", "timeout", "http", "put", "get", "change", "large", "history"]
+WORKLOADS = ["empty", "timeout", "http", "put", "get", "change", "patch", "large", "history", "log"]
 
 
 @pytest.mark.unsanitized
@@ -31,7 +31,7 @@ def test_each_verdict_follows_from_its_figures(solo):
             assert figure["median"] == statistics.median(figure["samples"])
         ours, *peers = (figure["median"] for figure in row["figures"])
         assert row["ratio"] == (ours / peers[0] if peers else None)
-        judged, target = row["ratio"] or ours, row["target"]
+        judged, target = ours if row["absolute"] else row["ratio"] or ours, row["target"]
         assert (
             row["met"] == {"at most": judged <= target, "at least": judged >= target}[row["bound"]]
         )
