@@ -769,7 +769,7 @@ paths:
         Its entries stay readable by id until they are pruned. A channel that has a live run or a
         session gets 409.
       parameters:
-        - $ref: '#/components/parameters/Channel'
+        - $ref: '#/components/parameters/RemovedChannel'
         - $ref: '#/components/parameters/IdempotencyKey'
       requestBody:
         required: false
@@ -799,7 +799,7 @@ paths:
         The answer is the `rename` entry on the new name. The token needs both names in its scope.
         A channel that has a live run or a session gets 409.
       parameters:
-        - $ref: '#/components/parameters/Channel'
+        - $ref: '#/components/parameters/RemovedChannel'
         - $ref: '#/components/parameters/IdempotencyKey'
       requestBody:
         required: true
@@ -1190,6 +1190,12 @@ components:
       required: true
       schema: {$ref: '#/components/schemas/ChannelName'}
       example: job
+    RemovedChannel:
+      name: channel
+      in: path
+      required: true
+      schema: {$ref: '#/components/schemas/ChannelName'}
+      example: attempt
     Path:
       name: path
       in: path

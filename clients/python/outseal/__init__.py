@@ -12,12 +12,20 @@ from outseal.aio import (
     AsyncSessionJob,
 )
 from outseal.client import Channel, Job, Outseal, Run
-from outseal.errors import Conflict, Denied, NotFound, OutsealError, VerificationError
-from outseal.options import Options, RunOptions, SessionOptions, Settings
-from outseal.results import Change, Entry, File, Output, SessionInfo
+from outseal.errors import (
+    Conflict,
+    Denied,
+    MergeConflict,
+    NotFound,
+    OutsealError,
+    VerificationError,
+)
+from outseal.options import Filters, Options, RunOptions, SessionOptions, Settings
+from outseal.results import Applied, Change, Entry, File, LiveRun, Output, SessionInfo
 from outseal.session import Session, SessionJob
 
 __all__ = [
+    "Applied",
     "AsyncChannel",
     "AsyncJob",
     "AsyncOutseal",
@@ -30,7 +38,10 @@ __all__ = [
     "Denied",
     "Entry",
     "File",
+    "Filters",
     "Job",
+    "LiveRun",
+    "MergeConflict",
     "NotFound",
     "Options",
     "Output",

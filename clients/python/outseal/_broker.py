@@ -7,19 +7,22 @@ overrides each operation with one that checks the answer against the pinned key.
 import contextlib
 import hashlib
 import os
+import re
 import struct
 import tarfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import IO
+from typing import IO, Any
 
+from outseal import _filters
 from outseal._transport import Body, Json, Transport, segment
 from outseal.errors import VerificationError
-from outseal.results import Change, File, Output, SessionInfo, Stream, Tree
+from outseal.results import Change, File, LiveRun, Output, SessionInfo, Stream, Tree
 
 # A broker passes on 64 MiB of each live stream, and drops the last piece that does not fit.
 LIVE_OUTPUT_BYTES = 64 << 20
 MAX_PIECE_BYTES = 1 << 20
+ENTRY_ID = re.compile("run_[0-9a-f]{24}")
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,7 @@ class AcceptedRequest:
 
     id: str
     fingerprint: str = ""  # If the entry's receipt is checked, it must sign this.
+    is_own: bool = True  # Only the id is known of a request that this client did not send.
 
 
 class ShownOutput:
@@ -135,6 +139,11 @@ class Broker:
         """Returns the run object of the session's end."""
         return self.transport.call("POST", session_route(channel, "stop", session_id))
 
+    def live_runs(self) -> list[LiveRun]:
+        answer = self.transport.get("/v1/queue", argv="true")
+        with parsing("its list of live runs"):
+            return list(map(LiveRun.of, answer["items"]))
+
     def seal(self, ref: str) -> Json:
         return self.transport.call("POST", route(ref, "seal"))
 
@@ -146,6 +155,9 @@ class Broker:
         """Returns the name under which the program should look an entry up."""
         return ref
 
+    def check_not_older(self, head: str, earlier_head: str) -> None:
+        """Checks the head that the program found for a channel against a head seen before."""
+
     def show(self, ref: str) -> Json:
         return self.transport.get(route(ref), wait="true")
 
@@ -155,8 +167,12 @@ class Broker:
     def channels(self) -> list[str]:
         return [item["name"] for item in self.transport.pages("/v1/channels")]
 
-    def history(self, channel: str, page_size: int) -> Iterator[Json]:
-        return self.transport.pages(f"/v1/channels/{segment(channel)}/history", limit=page_size)
+    def history(
+        self, channel: str | None, page_size: int, filters: Mapping[str, Any]
+    ) -> Iterator[Json]:
+        """Yields the entries of a channel, or of the whole store, from the newest back."""
+        target = f"/v1/channels/{segment(channel)}/history" if channel else "/v1/runs"
+        return self.transport.pages(target, limit=page_size, **_filters.as_query(filters))
 
     def changes(self, entry: str, tree: Tree) -> Iterator[Change]:
         return map(Change.of, self.transport.pages(route(entry, "changes"), **in_tree(tree)))

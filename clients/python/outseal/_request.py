@@ -184,6 +184,8 @@ def for_command(broker: Broker, command: str | Sequence[str], options: Mapping[s
         },
         **_for_container(broker, options),
     }
+    if options.get("labels"):
+        request["labels"] = options["labels"]
     if "expect" in options:
         request["expect"] = ref_of(options["expect"])
     if "stdin" in options:

@@ -6,6 +6,7 @@ exists, say that an old entry was pruned, or give an older head to a client that
 newer one.
 """
 
+import contextlib
 import hashlib
 import io
 import json
@@ -13,11 +14,12 @@ import os
 import re
 import secrets
 import threading
-from collections.abc import Iterator
-from typing import IO
+from collections.abc import Iterator, Mapping
+from typing import IO, Any
 
-from outseal import _run_object
+from outseal import _filters, _run_object
 from outseal._broker import (
+    ENTRY_ID,
     AcceptedRequest,
     Broker,
     ShownOutput,
@@ -34,9 +36,10 @@ from outseal._transport import BLOCK, Body, Json, ServerTransport
 from outseal.errors import NotFound, OutsealError, error_of, failure_of
 from outseal.results import Change, File, SessionInfo, Stream, Tree
 
-ENTRY_ID = re.compile("run_[0-9a-f]{24}")
-REF = re.compile(r"([^~:]+)(?:~([0-9]*))?")
+REF = re.compile(r"((?:sha256:)?[^~:]+)(?:~([0-9]*))?")
 MAX_CACHED_FOLDERS = 32
+
+Rows = Iterator[tuple[Statement, Json]]
 
 
 def _digest_of_body(body: Body) -> str:
@@ -57,7 +60,7 @@ def _id_in(answer: Json, field: str = "id") -> str:
 
 
 def _is_head_of(entry: Statement, channel: str) -> bool:
-    return entry.advanced and entry.channel == channel
+    return entry.advanced and entry.kind != "drop" and entry.channel == channel
 
 
 class Server(Broker):
@@ -67,8 +70,10 @@ class Server(Broker):
         super().__init__(transport)
         self._keys = ServerKeys(transport)
         self._lock = threading.Lock()
-        # This maps each channel to the log index of the newest head that was seen.
+        # This maps each channel to the log index of the newest head or drop that was seen.
         self._newest: dict[str, int] = {}
+        # These are the channels whose newest entry that was seen is a drop.
+        self._dropped: set[str] = set()
         # This cache lets many reads in one folder fetch the folder once.
         self._folders: dict[str, Folder] = {}
 
@@ -77,7 +82,7 @@ class Server(Broker):
         self._keys.load()
 
     def _statement(self, name: str) -> Statement:
-        """Fetches the receipt of a channel's head, or of the entry whose id begins with `name`."""
+        """Fetches the receipt of a channel's head, or of the entry with an id or a digest."""
         self._keys.load()
         newest = self._newest.get(name, -1)
         entry = self._keys.verify(self.transport.get(route(name, "receipt")))
@@ -85,17 +90,42 @@ class Server(Broker):
         if _is_head_of(entry, name):
             if entry.log_index < newest:
                 raise forged(f"it gives {entry.id} as the head of {name!r}, which has moved on")
-        elif newest >= 0 or len(digits) < 6 or not entry.id.startswith(f"run_{digits}"):
+        elif name.startswith("sha256:"):
+            if not f"sha256:{entry.digest}".startswith(name.lower()):
+                raise forged("it gave the receipt of another entry")
+        elif self._was_seen(name) or len(digits) < 6 or not entry.id.startswith(f"run_{digits}"):
             raise forged("it gave the receipt of another entry")
         return entry
+
+    def _was_seen(self, channel: str) -> bool:
+        """Returns whether a head of the channel was seen, and no drop of it since."""
+        return channel in self._newest and channel not in self._dropped
+
+    def _note(self, channel: str, log_index: int, *, is_drop: bool) -> None:
+        with self._lock:
+            if log_index > self._newest.get(channel, -1):
+                (self._dropped.add if is_drop else self._dropped.discard)(channel)
+                self._newest[channel] = log_index
 
     def _remember(self, entry: Statement) -> Statement:
         """Notes an entry that is known to have been its channel's head in this server's log."""
         if entry.advanced and entry.channel:
-            with self._lock:
-                newest = self._newest.get(entry.channel, -1)
-                self._newest[entry.channel] = max(newest, entry.log_index)
+            self._note(entry.channel, entry.log_index, is_drop=entry.kind == "drop")
+        if entry.kind == "rename":  # It directly follows the drop of the old name.
+            self._note(entry.request["from"], entry.log_index - 1, is_drop=True)
         return entry
+
+    def _proves_drop(self, channel: str, after: int) -> bool:
+        """Returns whether the server has a signed drop of the channel from after a log index."""
+        with parsing("its list of drops"):
+            for row in super().history(None, 100, {"kind": "drop"}):
+                if row["channel"] == channel:
+                    drop = self._claimed_statement(_id_in(row))
+                    if (drop.kind, drop.channel) != ("drop", channel) or drop.log_index <= after:
+                        return False
+                    self._remember(drop)
+                    return True
+        return False
 
     def _claimed_statement(self, entry: str) -> Statement:
         try:
@@ -142,6 +172,10 @@ class Server(Broker):
 
     def _answer_to(self, request: AcceptedRequest) -> Statement:
         entry = self._claimed_statement(request.id)
+        if not request.is_own:
+            if entry.kind != "run":
+                raise forged(f"it gave {entry.id} as a run, and that is a {entry.kind}")
+            return entry
         if entry.request.get("idempotency") != {"sha256": request.fingerprint}:
             raise forged("its receipt is for another request")
         return self._remember(entry)
@@ -153,7 +187,7 @@ class Server(Broker):
         return self._send("POST", "/v1/runs", body)[0]
 
     def finish(self, request: AcceptedRequest, answer: Json) -> Json:
-        return self._describe(self._answer_to(request), answer, fresh=True)
+        return self._describe(self._answer_to(request), answer, fresh=request.is_own)
 
     def check_output(self, request: AcceptedRequest, shown: ShownOutput, *, whole: bool) -> None:
         entry = self._answer_to(request)
@@ -172,6 +206,12 @@ class Server(Broker):
                     f"the server passed on only {size:,} of the {notes['produced']:,} bytes of "
                     f"{entry.id}'s {stream}, and its log was cut, so what was shown cannot be "
                     "checked; raise log_size, or write the output to a file",
+                    "too_large",
+                )
+            if notes["cut"] and not request.is_own:  # Its output may have been read from the log.
+                raise OutsealError(
+                    f"the {stream} of {entry.id} was cut while it was followed, so what was shown "
+                    "cannot be checked; read the run's log(), which can",
                     "too_large",
                 )
             advice = "; a server passes on only so much, so write more to a file" * notes["cut"]
@@ -238,6 +278,11 @@ class Server(Broker):
         """Resolves the REF here, because the program does not know which heads have been seen."""
         return self._resolve(ref).id
 
+    def check_not_older(self, head: str, earlier_head: str) -> None:
+        found, earlier = map(self._claimed_statement, (head, earlier_head))
+        if found.log_index < earlier.log_index:
+            raise forged(f"it gives {head} as the head of {found.channel!r}, which has moved on")
+
     def show(self, ref: str) -> Json:
         self._keys.load()
         claimed = super().show(ref)
@@ -255,44 +300,97 @@ class Server(Broker):
 
     def channels(self) -> list[str]:
         self._keys.load()
-        known, names = set(self._newest), [""]
+        with self._lock:
+            known = {name: index for name, index in self._newest.items() if self._was_seen(name)}
+        names = [""]
         with parsing("its list of channels"):
             for row in self.transport.pages("/v1/channels"):
                 head = self._claimed_statement(_id_in(row, "head"))
                 if not _is_head_of(head, row["name"]) or row["name"] <= names[-1]:
                     raise forged("it lists a channel out of its place")
                 names.append(row["name"])
-        if missing := known.difference(names):
-            raise forged(f"it leaves out the channel {min(missing)!r}")
+        for missing in sorted(known.keys() - names):
+            if not self._proves_drop(missing, known[missing]):
+                raise forged(f"it leaves out the channel {missing!r}")
         return names[1:]
 
-    def history(self, channel: str, page_size: int) -> Iterator[Json]:
-        """Yields a history, and checks that the entries that moved the channel form one chain."""
+    def history(
+        self, channel: str | None, page_size: int, filters: Mapping[str, Any]
+    ) -> Iterator[Json]:
         self._keys.load()
-        newest = self._newest.get(channel, -1)
-        last: Statement | None = None
-        head: Statement | None = None  # This is the last entry seen that moved the channel.
+        rows = self._signed_rows(channel, page_size, filters)
+        if channel:
+            is_filtered = bool(_filters.as_query(filters))
+            rows = self._on_channel(rows, channel) if is_filtered else self._in_chain(rows, channel)
+        with parsing("its history"):
+            for entry, row in rows:
+                signed = self._summarize(entry, row)
+                if not _filters.may_match(signed, filters):
+                    raise forged(f"it lists {entry.id}, which does not pass the filters")
+                yield signed
+
+    def _summarize(self, entry: Statement, row: Json) -> Json:
         try:
-            with parsing(f"its history of {channel!r}"):
-                for row in super().history(channel, page_size):
-                    entry = self._claimed_statement(_id_in(row))
-                    if entry.channel != channel or (last and entry.log_index >= last.log_index):
-                        raise forged("it lists an entry out of its place")
-                    if entry.advanced and (
-                        entry.link != head.internal["previous"]
-                        if head
-                        else entry.log_index < newest
-                    ):
-                        raise forged(f"it leaves entries out of the history of {channel!r}")
-                    last, head = entry, entry if entry.advanced else head
-                    needed = _run_object.needs_excerpt(entry)
-                    excerpt = self._excerpt(entry, "summary") if needed else None
-                    yield _run_object.confirm(_run_object.summary(entry, row, excerpt), row)
+            excerpt = self._excerpt(entry, "summary") if _run_object.needs_excerpt(entry) else None
         except NotFound:
-            if not last and newest < 0:
-                raise
-        if head.internal["previous"] if head else newest >= 0:
-            raise forged(f"it leaves entries out of the history of {channel!r}")
+            raise forged(f"it lists {entry.id}, and does not have its command") from None
+        return _run_object.confirm(_run_object.summary(entry, row, excerpt), row)
+
+    def _signed_rows(self, channel: str | None, page_size: int, filters: Mapping[str, Any]) -> Rows:
+        """Yields each row of a history with its receipt, and checks that they go back in time."""
+        last: Statement | None = None
+        for row in super().history(channel, page_size, filters):
+            entry = self._claimed_statement(_id_in(row))
+            if (last and entry.log_index >= last.log_index) or (channel and entry.kind == "drop"):
+                raise forged("it lists an entry out of its place")
+            last = entry
+            yield entry, row
+
+    def _on_channel(self, rows: Rows, channel: str) -> Rows:
+        """Checks that each of the rows that passed a filter has the name the channel had then."""
+        renames = self._signed_rows(channel, 100, {"kind": "rename"})
+        name, renamed_at = channel, None
+        for entry, row in rows:
+            while entry.channel != name:
+                rename, _ = next(renames, (None, None))
+                if not rename or (rename.kind, rename.channel) != ("rename", name):
+                    raise forged("it lists an entry out of its place")
+                name, renamed_at = rename.request["from"], rename.log_index
+            if renamed_at is not None and entry.log_index > renamed_at:
+                raise forged("it lists an entry out of its place")
+            yield entry, row
+
+    def _in_chain(self, rows: Rows, channel: str) -> Rows:
+        """Checks that the entries that moved the channel form one whole chain."""
+        with self._lock:
+            newest, was_seen = self._newest.get(channel, -1), self._was_seen(channel)
+        gap = forged(f"it leaves entries out of the history of {channel!r}")
+        name = channel
+        head: Statement | None = None  # This is the last entry seen that moved the channel.
+        with contextlib.suppress(NotFound):  # The checks below decide whether that can be true.
+            for entry, row in rows:
+                if entry.channel != name:
+                    raise forged("it lists an entry out of its place")
+                if entry.advanced and (
+                    entry.link != head.internal["previous"] if head else entry.log_index < newest
+                ):
+                    raise gap
+                head = entry if entry.advanced else head
+                name = entry.request["from"] if entry.kind == "rename" else name
+                yield entry, row
+        if head and head.internal["previous"] and not self._leads_out_of_scope(head):
+            raise gap
+        if not head and was_seen and not self._proves_drop(channel, newest):
+            raise gap
+
+    def _leads_out_of_scope(self, entry: Statement) -> bool:
+        """Returns whether an entry is a rename whose earlier history this token cannot read."""
+        try:
+            if entry.kind == "rename":
+                self._statement(entry.internal["previous"]["id"])
+        except NotFound:
+            return True
+        return False
 
     def changes(self, entry: str, tree: Tree) -> Iterator[Change]:
         signed = self._resolve(entry)

@@ -17,15 +17,18 @@ import ssl
 import string
 import subprocess
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import IO, Any
 from urllib.parse import SplitResult, quote, urlencode, urlsplit
 
 from outseal._program import PrivateBroker, error_message, find_program, log
-from outseal.errors import InsecureUrl, OutsealError, error_of
+from outseal.errors import InsecureUrl, OutsealError, conflict_in, error_of
+from outseal.results import by_path
 
 Json = dict[str, Any]
 Body = bytes | IO[bytes] | None
+QueryValue = str | bytes | int | list[str]  # A list repeats its parameter.
+Query = Mapping[str, QueryValue]
 
 CONNECT_SECONDS = 15
 SILENCE_SECONDS = 300
@@ -33,6 +36,9 @@ BUSY_SECONDS = 60  # A request to a full queue is retried for this long.
 RECONNECT_SECONDS = 10  # A broker that has answered before is retried for this long.
 CUT_OFF_BY_PROXY = (502, 504)  # The request may have been carried out anyway.
 BLOCK = 1 << 16
+MAX_PROBLEM_BYTES = 32 << 20  # A merge's refusal lists up to 1,000 paths.
+# These words are in the program's message if a conflict appears only once `apply` is writing.
+LATE_CONFLICT = re.compile("it has just changed|the change would make|takes its name for another")
 TUNNEL_PROTOCOL = "outseal-tunnel"
 CONNECTION_ERRORS = (OSError, http.client.HTTPException)
 
@@ -62,18 +68,29 @@ class _LocalhostConnection(http.client.HTTPConnection):
         self.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
 
-def _with_query(target: str, query: Mapping[str, str | bytes | int]) -> str:
-    return f"{target}?{urlencode(query, quote_via=quote)}".rstrip("?")
+def with_query(target: str, query: Query) -> str:
+    return f"{target}?{urlencode(query, doseq=True, quote_via=quote)}".rstrip("?")
 
 
 def _error_from_response(response: http.client.HTTPResponse) -> OutsealError:
     try:
         with response:
-            problem = json.loads(response.read(BLOCK))
+            problem = json.loads(response.read(MAX_PROBLEM_BYTES))
+        if "conflicts" in problem:
+            return conflict_in(problem["detail"], by_path(problem["conflicts"], "reason"))
         return error_of(problem["code"], problem["detail"])
     except (ValueError, KeyError, TypeError, *CONNECTION_ERRORS):
         code = "too_large" if response.status in (413, 414, 431) else "unavailable"
         return OutsealError(f"the answer was HTTP {response.status}, and not Outseal's", code)
+
+
+def _failure_to_apply(done: "subprocess.CompletedProcess[bytes]") -> OutsealError:
+    """Explains the exit code 1 of `apply --json`, which stands for a conflict or for damage."""
+    if done.stdout:
+        reasons = by_path(json.loads(done.stdout)["conflicts"], "reason")
+        return conflict_in("nothing was applied, because of conflicts with the folder", reasons)
+    message = error_message(done.stderr)
+    return error_of("conflict" if LATE_CONFLICT.search(message) else "damaged", message)
 
 
 def _read_head(peer: socket.socket) -> bytes:
@@ -202,17 +219,17 @@ class Transport:
                 raise OutsealError(f"{self.name} is not Outseal", "unavailable") from cause
         return answer
 
-    def get(self, target: str, **query: str | bytes | int) -> Json:
-        return self.call("GET", _with_query(target, query))
+    def get(self, target: str, **query: QueryValue) -> Json:
+        return self.call("GET", with_query(target, query))
 
-    def fetch(self, target: str, **query: str | bytes | int) -> bytes:
-        with self.request("GET", _with_query(target, query)) as response:
+    def fetch(self, target: str, **query: QueryValue) -> bytes:
+        with self.request("GET", with_query(target, query)) as response:
             try:
                 return response.read()
             except CONNECTION_ERRORS as cause:
                 raise self.connection_error(cause) from cause
 
-    def pages(self, target: str, **query: str | bytes | int) -> Iterator[Json]:
+    def pages(self, target: str, **query: QueryValue) -> Iterator[Json]:
         cursors = set()
         while True:
             page = self.get(target, **{"limit": 1000, **query})
@@ -249,11 +266,11 @@ class Transport:
         if f"sha256:{digest.hexdigest()}" not in (signed or response.headers.get("ETag", "")):
             raise error_of("damaged", "a download was cut or changed; try again, and then verify")
 
-    def command(self, name: str, *words: str, about: str = "/v1/key") -> bytes:
+    def command(self, name: str, *words: str, about: Sequence[str] = ("/v1/key",)) -> bytes:
         """Runs the program on the same store, and returns its stdout.
 
-        The exit code distinguishes only damage from other errors. So after another error, the route
-        `about` is requested, which raises an exception of the right kind.
+        The exit code distinguishes only damage from other errors. So after another error, the
+        routes in `about` are requested, which raises an exception of the right kind.
         """
         done = subprocess.run(
             [find_program(), name, *self._store_flags(), *words],
@@ -270,9 +287,12 @@ class Transport:
             for line in done.stderr.splitlines():
                 log.warning("%s", error_message(line))
             return done.stdout
+        if done.returncode == 1 and name == "apply":
+            raise _failure_to_apply(done)
         if done.returncode == 1:
             raise error_of("damaged", error_message(done.stderr))
-        self.get(about)
+        for target in about:
+            self.get(target)
         raise error_of("invalid", error_message(done.stderr))
 
 
@@ -322,7 +342,7 @@ class PrivateTransport(Transport):
             raise error_of("not_found", f"there is no store in {self._folder}; {advice}")
         return super().request(method, target, body, headers)
 
-    def command(self, name: str, *words: str, about: str = "/v1/key") -> bytes:
+    def command(self, name: str, *words: str, about: Sequence[str] = ("/v1/key",)) -> bytes:
         with self._reporting_a_new_store():
             return super().command(name, *words, about=about)
 

@@ -1,6 +1,7 @@
 """Provides the asyncio client. Each class mirrors one of the blocking client, which documents it.
 
-Cancelling a task cancels the run that it waits for, or stops the session that it is starting.
+Cancelling a task cancels the run that it waits for, or stops the session that it is starting. A run
+that is followed through `AsyncOutseal.attach` goes on.
 """
 
 from __future__ import annotations
@@ -11,8 +12,8 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 from outseal._threads import Cancellation, cancellable, in_thread, undone_if_cancelled
 from outseal.client import Channel, Job, Outseal, Run, State
-from outseal.options import BrokerSettings, Options, SessionOptions
-from outseal.results import Outcome, Output
+from outseal.options import BrokerSettings, Options, SessionOptions, StrPath
+from outseal.results import Applied, Entry, Outcome, Output
 from outseal.session import Session, SessionJob
 
 if TYPE_CHECKING:
@@ -80,6 +81,30 @@ class AsyncState:
     async def fork(self, name: str) -> AsyncChannel:
         return AsyncChannel(await in_thread(lambda: self.sync.fork(name)))
 
+    async def patch(
+        self, base: str | Entry | AsyncState, *, folder: StrPath = "", all: bool = False
+    ) -> bytes:
+        return await in_thread(lambda: self.sync.patch(_blocking(base), folder=folder, all=all))
+
+    async def apply(
+        self,
+        base: str | Entry | AsyncState,
+        to: StrPath,
+        *,
+        folder: StrPath = "",
+        all: bool = False,
+        dry_run: bool = False,
+    ) -> Applied:
+        """A cancelled task ends only once nothing more is being written to the folder."""
+        return await cancellable(
+            lambda: self.sync.apply(_blocking(base), to, folder=folder, all=all, dry_run=dry_run),
+            Cancellation(),
+        )
+
+
+def _blocking(state: str | Entry | AsyncState) -> str | Entry | State:
+    return state.sync if isinstance(state, AsyncState) else state
+
 
 class AsyncRun(Outcome, AsyncState):
     sync: Run
@@ -90,6 +115,7 @@ class AsyncRun(Outcome, AsyncState):
 
     log = _awaited(Run.log)
     diff = _awaited(Run.diff)
+    script = _awaited(Run.script)
 
     def _repr_html_(self) -> str:
         return self.sync._repr_html_()
@@ -117,6 +143,18 @@ class AsyncJob:
         stop = Cancellation()
         pieces = iter(stop.watch(self.sync))
         while piece := await cancellable(lambda: next(pieces, None), stop):
+            yield piece
+
+
+class AsyncAttachedJob(AsyncJob):
+    """Follows a run that another job started, and leaves it running if a task is cancelled."""
+
+    async def wait(self) -> AsyncRun:
+        return AsyncRun(await in_thread(self.sync.wait))
+
+    async def __aiter__(self) -> AsyncIterator[Output]:
+        pieces = iter(self.sync)
+        while piece := await in_thread(lambda: next(pieces, None)):
             yield piece
 
 
@@ -179,7 +217,14 @@ class AsyncChannel(AsyncState):
     write = _awaited(Channel.write)
     upload = _awaited(Channel.upload)
     reset = _awaited(Channel.reset)
+    drop = _awaited(Channel.drop)
     history = _awaited(Channel.history)
+
+    async def merge(self, other: str | Entry | AsyncState) -> Entry:
+        return await in_thread(lambda: self.sync.merge(_blocking(other)))
+
+    async def rename(self, name: str) -> AsyncChannel:
+        return AsyncChannel(await in_thread(lambda: self.sync.rename(name)))
 
     def session(self, **options: Unpack[SessionOptions]) -> PendingSession:
         return PendingSession(lambda: self.sync.session(**options))
@@ -205,5 +250,9 @@ class AsyncOutseal:
     close = _awaited(Outseal.close)
     channels = _awaited(Outseal.channels)
     sessions = _awaited(Outseal.sessions)
+    history = _awaited(Outseal.history)
+    live_runs = _awaited(Outseal.live_runs)
+    attach = _awaited_as(Outseal.attach, AsyncAttachedJob)
+    cancel = _awaited_as(Outseal.cancel, AsyncRun)
     show = _awaited_as(Outseal.show, AsyncRun)
     seal = _awaited_as(Outseal.seal, AsyncRun)

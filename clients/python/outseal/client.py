@@ -13,13 +13,41 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, TypeVar
 
-from outseal import _notebook, _request, _summary
-from outseal._broker import Broker, ShownOutput, parsing, route
+from outseal import _notebook, _request, _script, _summary
+from outseal._broker import ENTRY_ID, AcceptedRequest, Broker, ShownOutput, parsing, route
 from outseal._program import log
-from outseal._transport import CONNECTION_ERRORS, Json, PrivateTransport, ServerTransport, segment
+from outseal._transport import (
+    CONNECTION_ERRORS,
+    Json,
+    PrivateTransport,
+    ServerTransport,
+    segment,
+    with_query,
+)
 from outseal.errors import NotFound, OutsealError, failure_of
-from outseal.options import Options, RunOptions, SessionOptions, StrPath, absolute, merged
-from outseal.results import Change, Entry, File, Outcome, Output, SessionInfo, Stream, Tree, lossy
+from outseal.options import (
+    Filters,
+    Options,
+    RunOptions,
+    SessionOptions,
+    StrPath,
+    absolute,
+    label_words,
+    merged,
+)
+from outseal.results import (
+    Applied,
+    Change,
+    Entry,
+    File,
+    LiveRun,
+    Outcome,
+    Output,
+    SessionInfo,
+    Stream,
+    Tree,
+    lossy,
+)
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
@@ -107,6 +135,27 @@ class Outseal:
         """Lists the live sessions, whoever started them."""
         return self._broker.sessions()
 
+    def history(self, limit: int | None = None, **filters: Unpack[Filters]) -> list[Entry]:
+        """Returns the entries of every channel, dropped or not, and of none, newest first."""
+        return _history(self._broker, None, limit, filters)
+
+    def live_runs(self) -> list[LiveRun]:
+        """Lists the runs that have not ended, whichever process started them."""
+        return self._broker.live_runs()
+
+    def attach(self, id: str | LiveRun | Entry) -> Job:
+        """Returns a job that follows a run, whoever started it. Only `cancel` ends that run."""
+        run_id = id if isinstance(id, str) else id.id
+        if not ENTRY_ID.fullmatch(run_id):
+            raise ValueError(f"{run_id!r} is not a whole id; take one from live_runs()")
+        if self._broker.transport.get(route(run_id)).get("kind") != "run":
+            raise OutsealError(f"{run_id} is not a run; show() returns any entry", "invalid")
+        return Job(self, AcceptedRequest(run_id, is_own=False), None)
+
+    def cancel(self, id: str | LiveRun | Entry) -> Run:
+        """Ends a run, whoever started it, and waits until its files are sealed."""
+        return self.attach(id).cancel()
+
     def show(self, ref: str) -> Run:
         """Returns an entry, given its id, `CHANNEL` or `CHANNEL~N`. It waits for a run to end."""
         return Run(self, self._broker.show(ref))
@@ -118,6 +167,17 @@ class Outseal:
         if run.channel and not run.data["advanced"]:
             log.warning("%s is sealed, but %r did not move to it", run.id, run.channel)
         return run
+
+
+def _history(
+    broker: Broker, channel: str | None, limit: int | None, filters: Mapping[str, Any]
+) -> list[Entry]:
+    rows = broker.history(channel, min(limit or 1000, 1000), merged({}, filters, Filters))
+    return [Entry(row) for row in itertools.islice(rows, limit)]
+
+
+def _ref_of(state: str | Entry | State) -> str:
+    return state._ref if isinstance(state, State) else _request.ref_of(state)
 
 
 class State:
@@ -163,13 +223,61 @@ class State:
         self._broker.edit("POST", f"/v1/channels/{segment(name)}/fork", {"from": self._ref})
         return Channel(self._client, name, self._options)
 
-    def verify(self, *require: str) -> Json:
+    def patch(self, base: str | Entry | State, *, folder: StrPath = "", all: bool = False) -> bytes:
+        """Returns the change from `base` to these files, as a patch that `git apply` accepts.
+
+        It has what `apply` would change. With a `folder`, only that folder is compared. New files
+        that a .gitignore ignores stay out, unless `all` is given.
+        """
+        return self._compare("diff", ["--patch", *["--all"] * bool(all)], base, folder)
+
+    def apply(
+        self,
+        base: str | Entry | State,
+        to: StrPath,
+        *,
+        folder: StrPath = "",
+        all: bool = False,
+        dry_run: bool = False,
+    ) -> Applied:
+        """Makes the change that `patch` shows in this host's folder `to`.
+
+        It merges with the edits that were made there. If they conflict, it changes nothing and
+        raises `MergeConflict`.
+        """
+        flags = ["--json", *["--all"] * bool(all), *["--dry-run"] * bool(dry_run)]
+        if not os.fspath(to):
+            raise ValueError('apply needs a folder; write "." for the current one')
+        return Applied.of(json.loads(self._compare("apply", flags, base, folder, absolute(to))))
+
+    def _compare(
+        self, name: str, flags: list[str], base: str | Entry | State, folder: StrPath, *rest: str
+    ) -> bytes:
+        """Runs a command of the program whose first operands are two states."""
+        refs, within = [_ref_of(base), self._ref], _request.outbox_path(folder)
+        old, new = map(self._broker.ref_for_program, refs)
+        words = [*flags, "--", old, f"{new}:{within}" if within else new, *rest]
+        return self._broker.transport.command(name, *words, about=list(map(route, refs)))
+
+    def verify(self, *require: str, history: bool = False) -> Json:
         """Checks every signature, link and byte that led here, or raises `VerificationError`.
 
         The program does the check on this host, so it does not trust a server. `require` takes the
-        words of `outseal verify --require`, and the result is that command's JSON.
+        words of `outseal verify --require`, and the result is that command's JSON. With `history`,
+        they must also hold for a channel's entries that were rolled back.
         """
-        return self._command("verify", [f"--require={word}" for word in require])
+        flags = [f"--require={word}" for word in require]
+        if not history:
+            return self._command("verify", flags)
+        if not isinstance(self, Channel):
+            raise ValueError("history=True is about a channel; call verify on the Channel")
+        earlier_head = self._broker.ref_for_program(self.name)
+        words = ["--json", "--history", *flags, "--", self.name]
+        verdict: Json = json.loads(
+            self._broker.transport.command("verify", *words, about=[route(self.name)])
+        )
+        self._broker.check_not_older(verdict["id"], earlier_head)
+        return verdict
 
     def export(self, to: StrPath, *, include: Sequence[str] = (), complete: bool = False) -> Json:
         """Saves a bundle of this entry and its lineage, and returns `outseal export --json`.
@@ -184,7 +292,7 @@ class State:
     def _command(self, name: str, flags: list[str], *operands: str) -> Json:
         words = ["--json", *flags, "--", self._broker.ref_for_program(self._ref), *operands]
         result: Json = json.loads(
-            self._broker.transport.command(name, *words, about=route(self._ref))
+            self._broker.transport.command(name, *words, about=[route(self._ref)])
         )
         return result
 
@@ -229,6 +337,10 @@ class Run(Outcome, State):
         self._broker.copy_log(self._ref, stream, content)
         return content.getvalue()
 
+    def script(self) -> str | None:
+        """Returns the code that the command ran, or None if all of it is in `data["argv"]`."""
+        return _script.read(self._broker.transport, self.data)
+
     def _changes(self, tree: Tree = "outbox") -> Iterator[Change]:
         return self._broker.changes(self._ref, tree)
 
@@ -257,18 +369,14 @@ def _reported(run: Run) -> Run:
 class Job:
     """Follows a run that has been accepted. Iterating yields its live output from the start.
 
-    Leaving a `with` block cancels a run that has not ended. A server's live output can be checked
-    only once the run has ended. If it was false, the end of the iteration, `wait` or `cancel`
-    raises.
+    Leaving a `with` block cancels a run that has not ended, unless the job is from
+    `Outseal.attach`. A server's live output can be checked only once the run has ended. If it was
+    false, the end of the iteration, `wait` or `cancel` raises.
     """
 
-    def __init__(self, channel: Channel, request: Json) -> None:
-        self._channel, self._broker, self._transport = (
-            channel,
-            channel._broker,
-            channel._broker.transport,
-        )
-        self._request = self._broker.start({**request, "channel": channel.name, "wait": False})
+    def __init__(self, client: Outseal, request: AcceptedRequest, channel: Channel | None) -> None:
+        self._client, self._request, self._channel = client, request, channel
+        self._broker, self._transport = client._broker, client._broker.transport
         self.id = self._request.id
         self._route = route(self.id)
         # There is one for each iteration that has not finished.
@@ -279,7 +387,7 @@ class Job:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        if not self._has_ended:
+        if self._request.is_own and not self._has_ended:
             self._transport.call("POST", f"{self._route}/cancel")
 
     def done(self) -> bool:
@@ -295,19 +403,22 @@ class Job:
             yield
         except (KeyboardInterrupt, SystemExit):
             with contextlib.suppress(OutsealError):
-                self.cancel()
+                if self._request.is_own:
+                    self.cancel()
             raise
 
     def _ended(self, answer: Json) -> Run:
         data = self._broker.finish(self._request, answer)
         is_first_time, self._has_ended = not self._has_ended, True
-        run = Run(self._channel._client, _unless_failed(data), self._channel._options)
+        run = Run(self._client, _unless_failed(data), (self._channel or self._client)._options)
         for shown in self._shown.copy():
             self._broker.check_output(self._request, shown, whole=False)
-        return _reported(self._channel._warn_if_new(run)) if is_first_time else run
+        if is_first_time and self._channel:
+            self._channel._warn_if_new(run)
+        return _reported(run) if is_first_time else run
 
     def wait(self) -> Run:
-        """Waits for the run to end. Ctrl-C cancels the run."""
+        """Waits for the run to end. Ctrl-C cancels a run that this job started."""
         with self._cancelled_by_interrupt():
             while True:
                 try:
@@ -393,10 +504,18 @@ class Channel(State):
             log.warning("the channel %r is new, and began with no files", self.name)
         return entry
 
+    def _accept(self, request: Json) -> AcceptedRequest:
+        return self._broker.start({**request, "channel": self.name, "wait": False})
+
+    def _label_words(self, labels: Mapping[str, str] | None) -> list[str]:
+        """Returns the labels of a put, which are added to the channel's own."""
+        return label_words(merged(self._options, {"labels": labels}, Options).get("labels", {}))
+
     def start(self, command: str | Sequence[str], **options: Unpack[RunOptions]) -> Job:
         """Starts a string in bash, or else in sh. A list is a program and its arguments."""
         settled = merged(self._options, options, RunOptions)
-        return Job(self, _request.for_command(self._broker, command, settled))
+        request = _request.for_command(self._broker, command, settled)
+        return Job(self._client, self._accept(request), self)
 
     def start_code(
         self,
@@ -408,7 +527,8 @@ class Channel(State):
     ) -> Job:
         """Starts Python, bash, sh or JavaScript code. With a `filename`, it is saved first."""
         settled = merged(self._options, options, RunOptions)
-        return Job(self, _request.for_code(self._broker, code, language, filename, settled))
+        request = _request.for_code(self._broker, code, language, filename, settled)
+        return Job(self._client, self._accept(request), self)
 
     def run(self, command: str | Sequence[str], **options: Unpack[RunOptions]) -> Run:
         """Works like `start`, and waits for the run to end."""
@@ -438,21 +558,48 @@ class Channel(State):
         return Session(self, None)
 
     def write(
-        self, path: StrPath, content: str | bytes | IO[bytes], *, executable: bool | None = None
+        self,
+        path: StrPath,
+        content: str | bytes | IO[bytes],
+        *,
+        executable: bool | None = None,
+        labels: Mapping[str, str] | None = None,
     ) -> Entry:
         """Writes a file and creates its folders. By default, an executable file stays so."""
         body = _request.as_body(content)
-        query = "?executable=keep" if executable is None else "?executable=true" * bool(executable)
-        target = f"{self._own_route}/files/{segment(_request.outbox_path(path) or '.')}{query}"
+        query: dict[str, str | list[str]] = {"label": self._label_words(labels)}
+        if executable is None or executable:
+            query["executable"] = "true" if executable else "keep"
+        name = segment(_request.outbox_path(path) or ".")
+        target = with_query(f"{self._own_route}/files/{name}", query)
         return self._warn_if_new(Entry(self._broker.edit("PUT", target, body)))
 
-    def upload(self, *paths: StrPath, all: bool = False) -> Entry:
+    def upload(
+        self,
+        *paths: StrPath,
+        to: StrPath = "",
+        exclude: Sequence[str] = (),
+        delete: bool = False,
+        all: bool = False,
+        labels: Mapping[str, str] | None = None,
+    ) -> Entry:
         """Copies this host's files and folders in, as `outseal put` does. "DIR/." is its contents.
 
         What git ignores and the credentials in .git/config stay out, unless `all` is given. The
-        entry's `data["skipped"]` lists them.
+        entry's `data["skipped"]` lists them. `to` is a folder of the outbox, and the patterns in
+        `exclude` are written as in .gitignore. `delete` removes from each folder what this host's
+        folder no longer has, and spares what is ignored or excluded.
         """
-        words = ["--json", *["--all"] * bool(all), "--", self.name, *map(os.fsdecode, paths)]
+        folder = _request.outbox_path(to)
+        patterns = [exclude] if isinstance(exclude, str) else exclude
+        flags = [
+            *[f"--to={folder}"] * bool(folder),
+            *[f"--exclude={pattern}" for pattern in patterns],
+            *["--delete"] * bool(delete),
+            *["--all"] * bool(all),
+            *[f"--label={word}" for word in self._label_words(labels)],
+        ]
+        words = ["--json", *flags, "--", self.name, *map(os.fsdecode, paths)]
         data = json.loads(self._broker.transport.command("put", *words))
         return self._warn_if_new(Entry(self._broker.note_uploaded(data)))
 
@@ -462,10 +609,26 @@ class Channel(State):
             self._broker.edit("POST", f"{self._own_route}/reset", {"to": _request.ref_of(to)})
         )
 
-    def history(self, limit: int | None = None) -> list[Entry]:
-        """Returns the channel's entries, newest first. A new channel has none."""
-        pages = self._broker.history(self.name, min(limit or 1000, 1000))
+    def merge(self, other: str | Entry | State) -> Entry:
+        """Merges another channel's or entry's outbox into this one, from their common ancestor.
+
+        On a conflict it changes nothing, and raises `MergeConflict`.
+        """
+        body = {"from": _ref_of(other)}
+        return Entry(self._broker.edit("POST", f"{self._own_route}/merge", body))
+
+    def drop(self) -> Entry:
+        """Removes the channel. Its entries stay readable by id until they are pruned."""
+        return Entry(self._broker.edit("POST", f"{self._own_route}/drop", {}))
+
+    def rename(self, name: str) -> Channel:
+        """Returns the channel under a new name. This object still stands for the old name."""
+        self._broker.edit("POST", f"{self._own_route}/rename", {"to": name})
+        return Channel(self._client, name, self._options)
+
+    def history(self, limit: int | None = None, **filters: Unpack[Filters]) -> list[Entry]:
+        """Returns the channel's entries, newest first. A new or dropped channel has none."""
         try:
-            return [Entry(item) for item in itertools.islice(pages, limit)]
+            return _history(self._broker, self.name, limit, filters)
         except NotFound:
             return []

@@ -1,5 +1,7 @@
 """Defines the client's exceptions. Code that fails, times out or is cancelled raises none."""
 
+from collections.abc import Mapping
+
 
 class OutsealError(Exception):
     """Outseal refused or failed. The message names the cause, and `code` its kind."""
@@ -24,6 +26,20 @@ class Conflict(OutsealError):
     """The channel exists already, its head has moved, or a file and a folder share a name."""
 
 
+class MergeConflict(Conflict):
+    """A merge or an apply changed nothing, because both sides had changed the same paths.
+
+    `paths` lists the first of them, and `reasons` maps each to the way in which it conflicts.
+    """
+
+    def __init__(
+        self, message: str, code: str = "conflict", reasons: Mapping[str, str] | None = None
+    ) -> None:
+        super().__init__(message, code)
+        self.reasons = dict(reasons or {})
+        self.paths = list(self.reasons)
+
+
 class VerificationError(OutsealError):
     """A signature, a link, a digest or a requirement does not hold."""
 
@@ -44,6 +60,12 @@ def error_of(code: str, message: str) -> OutsealError:
     if code in ("failed", "invalid") and message.endswith("cannot replace it; remove it first"):
         code = "conflict"
     return kinds.get(code, OutsealError)(message, code)
+
+
+def conflict_in(message: str, reasons: Mapping[str, str]) -> MergeConflict:
+    """Returns the exception for conflicts in files, with the first few paths in its message."""
+    named = ", ".join(map(repr, list(reasons)[:5])) + ", and more" * (len(reasons) > 5)
+    return MergeConflict(f"{message}: {named}", "conflict", reasons)
 
 
 def failure_of(run_id: str, status: str, cause: str | None) -> OutsealError:

@@ -3,6 +3,7 @@
 import difflib
 import os
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 from typing import Any, TypedDict
 
 from outseal.results import Entry
@@ -27,6 +28,7 @@ class Options(TypedDict, total=False):
     writable_root: bool
     atomic: bool
     env: Mapping[str, str]
+    labels: Mapping[str, str]
     allow_hosts: Sequence[str]
     gateways: Mapping[str, str]
     mounts: Sequence[StrPath]
@@ -58,6 +60,7 @@ class CommandOptions(TypedDict, total=False):
     timeout: Amount
     cwd: StrPath
     env: Mapping[str, str]
+    labels: Mapping[str, str]
     inputs: Mapping[str, bytes | StrPath]
     files: Mapping[str, str | bytes]
     stdin: str | bytes
@@ -68,6 +71,16 @@ class BackgroundOptions(CommandOptions, total=False):
 
     stream_stdin: bool
     terminal: bool | tuple[int, int]
+
+
+class Filters(TypedDict, total=False):
+    """Lists the filters of a history. An entry must pass all of those that are given."""
+
+    labels: Mapping[str, str]
+    status: str
+    kind: str
+    since: str | datetime
+    grep: str
 
 
 class BrokerSettings(Options, total=False):
@@ -90,8 +103,22 @@ def absolute(path: StrPath) -> str:
     return os.path.abspath(os.path.expanduser(path))
 
 
+def _check_labels(labels: object) -> None:
+    if not isinstance(labels, Mapping) or not all(
+        isinstance(text, str) for pair in labels.items() for text in pair
+    ):
+        raise TypeError('labels= maps text to text, as in {"attempt": "2"}')
+    for key in labels:
+        if "=" in key:
+            raise ValueError(f"{key!r} cannot be the key of a label; leave out the '='")
+
+
+def label_words(labels: Mapping[str, str]) -> list[str]:
+    return [f"{key}={value}" for key, value in labels.items()]
+
+
 def merged(defaults: Mapping[str, Any], given: Mapping[str, Any], kind: type) -> dict[str, Any]:
-    """Merges options over defaults. `env` is added to, and every other option is replaced."""
+    """Merges options over defaults. `env` and `labels` are added to, and the rest is replaced."""
     known = kind.__annotations__
     result = dict(defaults)
     for name, value in given.items():
@@ -104,6 +131,8 @@ def merged(defaults: Mapping[str, Any], given: Mapping[str, Any], kind: type) ->
             raise TypeError("venv= is True or False, and means the one that this process runs in")
         if name == "home" and not isinstance(value, bool):
             raise TypeError("home= is True or False; the home folder is always /home/sandbox")
+        if name == "labels":
+            _check_labels(value)
         if name == "cwd":
             value = os.fspath(value)
         if name == "publish" and isinstance(value, int | str):
@@ -111,5 +140,5 @@ def merged(defaults: Mapping[str, Any], given: Mapping[str, Any], kind: type) ->
         if name in ("allow_hosts", "mounts", "secrets"):
             items = [value] if isinstance(value, str | os.PathLike) else value
             value = [absolute(item) if name == "mounts" else item for item in items]
-        result[name] = {**result.get(name, {}), **value} if name == "env" else value
+        result[name] = {**result.get(name, {}), **value} if name in ("env", "labels") else value
     return result

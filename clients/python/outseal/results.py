@@ -3,7 +3,7 @@
 import base64
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, Literal
 
 Stream = Literal["stdout", "stderr"]
@@ -25,6 +25,11 @@ def named_bytes(name: str, data: bytes) -> dict[str, str]:
 def _path(data: dict[str, Any]) -> str:
     exact = data.get("path_base64")
     return os.fsdecode(base64.b64decode(exact)) if exact else str(data["path"])
+
+
+def by_path(items: list[dict[str, Any]], field: str) -> dict[str, str]:
+    """Maps the path of each item of a listing to one of its other fields."""
+    return {_path(item): item[field] for item in items}
 
 
 @dataclass(frozen=True)
@@ -80,6 +85,35 @@ class SessionInfo:
     def of(cls, data: dict[str, Any]) -> "SessionInfo":
         ports = {item["port"]: item["address"] for item in data["ports"]}
         return cls(data["id"], data["channel"], data["started"], data["expires"], ports)
+
+
+@dataclass(frozen=True)
+class LiveRun:
+    """Describes a run that is "queued" or "running". Nothing here is signed until it has ended."""
+
+    id: str
+    channel: str | None
+    status: str
+    argv: list[str]
+    started: str | None
+    session: str | None
+    labels: dict[str, str]
+
+    @classmethod
+    def of(cls, data: dict[str, Any]) -> "LiveRun":
+        return cls(**{field.name: data[field.name] for field in fields(cls)})
+
+
+@dataclass(frozen=True)
+class Applied:
+    """Maps each path that `apply` chose to its change, and each that it left out to the reason."""
+
+    changes: dict[str, str]
+    left_out: dict[str, str]
+
+    @classmethod
+    def of(cls, data: dict[str, Any]) -> "Applied":
+        return cls(by_path(data["changes"], "change"), by_path(data["left_out"], "reason"))
 
 
 class Entry:

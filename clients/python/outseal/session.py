@@ -32,7 +32,7 @@ class SessionJob(Job):
     """Follows a command in a session, and can also give it input while it runs."""
 
     def __init__(self, channel: Channel, request: Json) -> None:
-        super().__init__(channel, request)
+        super().__init__(channel._client, channel._accept(request), channel)
         self._streams_stdin = request.get("stream_stdin", False)
         self._has_terminal = "terminal" in request
         self._stdin_lock = threading.Lock()
@@ -98,8 +98,10 @@ class Session:
         self.channel, self._broker = channel, channel._broker
         self._is_attached = options is None
         # An attached session was not started with the channel's options, and has its own.
-        own_folder = {name: value for name, value in channel._options.items() if name == "cwd"}
-        self._options = own_folder if options is None else options
+        for_commands = {
+            name: value for name, value in channel._options.items() if name in ("cwd", "labels")
+        }
+        self._options = for_commands if options is None else options
         self._forwarders: dict[int, PortForwarder] = {}
         self._end: Run | None = None
         self.ports: dict[int, str] = {}
@@ -176,7 +178,7 @@ class Session:
         try:
             return self._broker.stop_session(self.channel.name, self.id)
         except NotFound:
-            for row in self._broker.history(self.channel.name, 100):
+            for row in self._broker.history(self.channel.name, 100, {}):
                 if row["session"] == self.id and row["session_event"] == "end":
                     return self._broker.show(row["id"])
                 if row["id"] == self.id:
@@ -185,7 +187,8 @@ class Session:
 
     def _settled(self, options: Mapping[str, Any], kind: type, *variables: str) -> dict[str, Any]:
         """Returns a command's options. `variables` are those that its request may add to."""
-        defaults = {name: self._options[name] for name in ("cwd", "venv") if name in self._options}
+        inherited = ("cwd", "venv", "labels")
+        defaults = {name: self._options[name] for name in inherited if name in self._options}
         repeated = [*variables, "PATH"] if defaults.get("venv") else variables
         env = self._options.get("env", {})
         defaults["env"] = {name: env[name] for name in repeated if name in env}
@@ -206,7 +209,7 @@ class Session:
         if options.get("terminal"):
             request["terminal"] = _request.terminal_size(options["terminal"])
         for path, file in request.pop("files").items():
-            self.channel.write(path, base64.b64decode(file["base64"]))
+            self.channel.write(path, base64.b64decode(file["base64"]), labels=options.get("labels"))
         return SessionJob(self.channel, request)
 
     def _command(

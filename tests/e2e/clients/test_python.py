@@ -289,4 +289,4 @@ def test_the_manuals_snippets(here):
     blocks = snippets("docs/reference/python.md", "python")
     (here.home / "sales.csv").write_text("20\n22\n")
     said = subprocess.check_output([sys.executable, "-c", "\n".join(blocks)], text=True)
-    assert said.split() == ["42", "1", "2", "3", "42", "hello", "a", "b"]
+    assert said.split() == ["42", "1", "2", "3", "42", "modified", "hello", "a", "b"]
