@@ -9,6 +9,7 @@
 #include "broker/channel/put.h"
 #include "broker/channel/ref.h"
 #include "broker/http/exchange.h"
+#include "broker/run/recovery.h"
 #include "broker/service/request_once.h"
 #include "broker/view/describe.h"
 
@@ -42,6 +43,8 @@ static int drop_or_rename(struct exchange *exchange, const struct reserved_id *r
     int cancel_fd = broker ? exchange_cancel_fd(exchange, err) : -1;
     if (cancel_fd < 0)
         return -1;
+    /* A run whose process has died must be logged in the history that it began in. */
+    recovery_run(broker);
     struct broker with_id = *broker;
     with_id.reserved_id = reserved_id;
     return edit->kind == ENTRY_DROP

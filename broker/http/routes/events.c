@@ -10,6 +10,7 @@
 #include "broker/channel/ref.h"
 #include "broker/http/exchange.h"
 #include "broker/http/pending_runs.h"
+#include "broker/run/recovery.h"
 #include "broker/view/describe.h"
 #include "broker/view/run_output.h"
 
@@ -100,9 +101,13 @@ static int follow_other(struct event_writer *writer, struct exchange *exchange, 
                         struct error *err)
 {
     const struct broker *broker = exchange_change_permit(exchange, RESOURCE_DOWNLOAD_PERMITS, err);
+    bool was_live = false;
     for (uint64_t keep_alive_at = 0; broker; broker = exchange_pause(exchange, err)) {
         OWNED_ENTRY intent = {0};
         int is_live = live_runs_find(broker, id, &intent, err);
+        if (is_live == 0 && was_live)
+            recovery_if_dead(broker, id);
+        was_live = true;
         if (is_live <= 0 || keep_alive(writer, &keep_alive_at, err) < 0)
             return is_live == 0 ? 0 : -1;
         for (writer->stream = 0; writer->stream < COUNT_OF(writer->sent); writer->stream++) {

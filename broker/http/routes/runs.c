@@ -7,6 +7,7 @@
 #include "broker/http/exchange.h"
 #include "broker/http/pending_runs.h"
 #include "broker/run/late_seal.h"
+#include "broker/run/recovery.h"
 #include "broker/view/describe.h"
 
 static int reply_logged(struct exchange *exchange, const char *ref, struct error *err)
@@ -23,10 +24,12 @@ static int reply_logged(struct exchange *exchange, const char *ref, struct error
 static int await_other_run(struct exchange *exchange, const struct broker *broker, const char *id,
                            bool waits, struct error *err)
 {
-    for (;;) {
+    for (bool was_live = false;; was_live = true) {
         OWNED_ENTRY intent = {0};
         json_auto_t *description = NULL;
         int is_live = live_runs_find(broker, id, &intent, err);
+        if (is_live == 0 && was_live)
+            recovery_if_dead(broker, id);
         if (is_live <= 0)
             return is_live < 0 ? -1 : 1;
         if (!waits)
