@@ -15,7 +15,9 @@
 struct channel_count {
     uint64_t entries;
     uint64_t heads;
-    bool was_renamed; /* The history goes on under one of the names that were asked for. */
+    /* If the history goes on under a later name, that name decides whether it was asked for. */
+    bool was_renamed;
+    bool later_name_is_asked_for;
 };
 
 struct prune_selection {
@@ -61,13 +63,14 @@ static int select_entry(void *context, const struct entry *entry, bool pruned, s
         *count = (struct channel_count){.entries = INT64_MAX, .heads = INT64_MAX};
         return 0;
     }
-    bool is_asked_for = request->channels->size == 0 || count->was_renamed ||
-                        buffer_has_item(request->channels, entry->channel);
+    bool is_asked_for = request->channels->size == 0 ||
+                        (count->was_renamed ? count->later_name_is_asked_for
+                                            : buffer_has_item(request->channels, entry->channel));
     bool recent = ++count->entries <= request->keep;
     if (entry->advanced)
         recent |= ++count->heads <= (request->keep ?: 1);
     if (entry->kind == ENTRY_RENAME) {
-        struct channel_count so_far = {count->entries, count->heads, is_asked_for};
+        struct channel_count so_far = {count->entries, count->heads, true, is_asked_for};
         if (!(count = count_of(selection, entry_renamed_from(entry), err)))
             return -1;
         *count = so_far;
