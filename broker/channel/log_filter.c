@@ -116,8 +116,10 @@ static int has_text_in_input(const struct log_matcher *matcher, const char *stat
 {
     static const char *const starts[] = {"{\"name\":\"inbox/", "{\"name\":\"stdin\""};
     static const char before_digest[] = "\"sha256\":\"";
+    /* Labels come earlier in the statement, and may look like a dependency. */
+    const char *dependencies = strstr(statement, "\"resolvedDependencies\":[") ?: "";
     for (size_t i = 0; i < COUNT_OF(starts); i++) {
-        for (const char *at = statement;
+        for (const char *at = dependencies;
              (at = strstr(at, starts[i])) && (at = strstr(at, before_digest));) {
             OWNED_BUFFER text = {0};
             struct digest range[2];
