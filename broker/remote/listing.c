@@ -16,7 +16,8 @@ struct remote_listing {
     const char *of;                /* This optionally names a channel, or for grants a REF. */
     const struct timestamp *since; /* This is set only for grants. */
     struct buffer earlier_names;   /* The renames so far have shown that the channel had these. */
-    struct buffer target;          /* The target ends in a query string. */
+    bool has_searched_renames;
+    struct buffer target; /* The target ends in a query string. */
     struct entry last;
     struct digest_set cursors;
 };
@@ -62,6 +63,31 @@ static bool is_next_granted(const struct remote_listing *listing, const struct e
             (named.kind == ENTRY_IMPORT || digest_equal(&named.self.digest, &entry->self.digest)));
 }
 
+static int visit_pages(struct remote_listing *listing, struct error *err);
+
+static int note_earlier_name(void *context, const struct entry *rename, struct error *err)
+{
+    struct remote_listing *listing = context;
+    if (strcmp(rename->channel, listing->of) == 0 ||
+        buffer_has_item(&listing->earlier_names, rename->channel))
+        buffer_append_item(&listing->earlier_names, entry_renamed_from(rename));
+    return buffer_check(&listing->earlier_names, err);
+}
+
+/* A listing of grants has no renames in it, and covers the dropped histories of a name too. So the
+ * channel's earlier names are found among all the renames of the log. */
+static int search_renames(struct remote_listing *listing, struct error *err)
+{
+    OWNED_LISTING renames = {.broker = listing->broker,
+                             .belongs = is_next_step,
+                             .most = UINT64_MAX,
+                             .visit = note_earlier_name,
+                             .context = listing};
+    listing->has_searched_renames = true;
+    buffer_printf(&renames.target, "/v1/runs?limit=100&kind=rename");
+    return visit_pages(&renames, err);
+}
+
 static int visit_row(struct remote_listing *listing, const json_t *row, struct error *err)
 {
     struct remote *remote = remote_of(listing->broker);
@@ -73,7 +99,13 @@ static int visit_row(struct remote_listing *listing, const json_t *row, struct e
         return connection_distrust("a listing is malformed", err);
     if (connection_fetch_entry(remote, id, &entry, &text, err) < 0)
         return -1;
-    if (!listing->belongs(listing, &entry))
+    bool belongs = listing->belongs(listing, &entry);
+    if (!belongs && listing->since && listing->of && !listing->has_searched_renames) {
+        if (search_renames(listing, err) < 0)
+            return -1;
+        belongs = listing->belongs(listing, &entry);
+    }
+    if (!belongs)
         return connection_distrust("it lists an entry out of its place", err);
     if (entry.kind == ENTRY_RENAME)
         buffer_append_item(&listing->earlier_names, entry_renamed_from(&entry));
