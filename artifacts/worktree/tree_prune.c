@@ -66,7 +66,12 @@ static int prune_entry(struct pruner *pruner, struct tree_entry *entry,
     if (is_folder && prune_node(pruner, &old, NULL, true, &entry->digest, err) < 0)
         return -1;
     if (is_folder && !digest_equal(&entry->digest, &empty))
-        return 1;
+        return !fresh ? 1
+                      : error_set(
+                            err, ERROR_CONFLICT,
+                            "%s cannot be replaced, since --delete spares the ignored or excluded "
+                            "files in that folder; remove the folder with a run first",
+                            pruner->path.data);
     buffer_truncate(pruner->job->removed, mark);
     buffer_append_item(pruner->job->removed, pruner->path.data);
     return 0;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "artifacts/receipt/json_values.h"
+#include "artifacts/receipt/labels.h"
 #include "base/home.h"
 #include "base/lines.h"
 #include "base/text.h"
@@ -11,6 +12,7 @@
 #include "broker/core/exit_status.h"
 #include "broker/remote/input_sender.h"
 #include "broker/remote/upload_tar.h"
+#include "broker/view/run_output.h"
 
 enum {
     MAX_STDIN = 5 * 1024 * 1024, /* as base64, it leaves room in a request for the rest */
@@ -320,7 +322,8 @@ int remote_run(const struct broker *broker, const struct run_request *request, s
     for (size_t i = 0; i < COUNT_OF(follower.shown); i++)
         hasher_start(&follower.shown[i].hasher);
     buffer_printf(&post.target, "/v1/runs");
-    if (connection_write_request(remote, request, &post.json, err) < 0)
+    if (labels_check(request->labels, err) < 0 ||
+        connection_write_request(remote, request, &post.json, err) < 0)
         return -1;
     if (request->on_start)
         request->on_start();
@@ -369,7 +372,8 @@ int remote_follow(const struct broker *broker, const char *id, bool follows,
     struct follower follower = {.request = &request, .only_watches = true};
     for (size_t i = 0; i < COUNT_OF(follower.shown); i++)
         hasher_start(&follower.shown[i].hasher);
-    if (follow(broker, id, &follower, err) < 0 || ref_resolve(broker, id, &entry, err) < 0)
+    if (follow(broker, id, &follower, err) < 0 || ref_resolve(broker, id, &entry, err) < 0 ||
+        run_output_check_signed(&entry, err) < 0)
         return -1;
     /* A follower of a log that was cut sees neither all of it nor just what was kept. */
     return entry.streams[0].cut || entry.streams[1].cut ? 0 : check_shown(&follower, &entry, err);

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "broker/channel/live_runs.h"
 #include "broker/channel/missing_content.h"
@@ -80,6 +81,15 @@ int run_output_write_live(const struct broker *broker, const struct entry *inten
     }
 }
 
+int run_output_check_signed(const struct entry *run, struct error *err)
+{
+    if (run->kind != ENTRY_RUN || strcmp(run->outcome.status, "interrupted") != 0)
+        return 0;
+    return error_set(err, ERROR_NOT_FOUND,
+                     "%s was interrupted: its process died, and its output was not kept",
+                     run->self.id);
+}
+
 int run_output_follow(const struct broker *broker, const char *id, bool follows,
                       struct output_position streams[static 2], struct error *err)
 {
@@ -96,7 +106,8 @@ int run_output_follow(const struct broker *broker, const char *id, bool follows,
     }
     OWNED_ENTRY entry = {0};
     if (ref_resolve(broker, id, &entry, err) == 0)
-        return run_output_write(broker, &entry, streams, err);
+        return run_output_check_signed(&entry, err)
+                   ?: run_output_write(broker, &entry, streams, err);
     return err->kind != ERROR_NOT_FOUND
                ? -1
                : error_set(err, ERROR_NOT_FOUND,

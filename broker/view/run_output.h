@@ -21,3 +21,5 @@ int run_output_write_live(const struct broker *broker, const struct entry *inten
  * goes on until the run has ended. */
 int run_output_follow(const struct broker *broker, const char *id, bool follows,
                       struct output_position streams[static 2], struct error *err);
+/* Fails if a run that was being followed has ended in such a way that nothing signs its output. */
+int run_output_check_signed(const struct entry *run, struct error *err);
