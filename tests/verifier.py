@@ -35,7 +35,7 @@ MOST_BYTES = {
     "checkpoint|manifest": 1024,
     "format": 64,
 }
-KINDS = ("run", "put", "fork", "reset", "import", "key", "prune")
+KINDS = ("run", "put", "fork", "reset", "import", "key", "prune", "merge", "drop", "rename")
 DEPENDENCIES = "parent|parent-state|parent-home|parent-root"
 RUN_DEPENDENCIES = f"{DEPENDENCIES}|image|inbox|inbox/.*|stdin|env/caller|env/operator"
 TREES = ("home", "root")
@@ -228,6 +228,7 @@ class Entry:
         self.deps = unique([(item["name"], item) for item in build["resolvedDependencies"]])
         self.byproducts = unique([(item["name"], item) for item in run["byproducts"]])
         self.start, self.parent = digest_of(self.deps["parent-state"]), self.internal["parent"]
+        self.merged = self.internal["merged"] if self.kind == "merge" else None
         self.inputs = {k[6:]: v for k, v in self.deps.items() if k.startswith("inbox/")}
         if version == 2 and self.kind in KINDS:
             self.refuse_unknown_content()
@@ -237,6 +238,7 @@ class Entry:
         known = (
             RUN_DEPENDENCIES if is_run else DEPENDENCIES + "|image" * ("root" in self.byproducts)
         )
+        known += "|merged" * (self.kind == "merge")
         for name in self.deps:
             need(re.fullmatch(known, name), f"{self.id} has the unknown dependency {name!r}")
         for name, item in self.byproducts.items():
@@ -410,9 +412,8 @@ class Bundle:
                         good = before or entry.key != end.key or entry.digest == end.digest
                         need(good, f"{entry.id} was signed after its key retired")
                 sources = [dep["annotations"]["from"] for dep in entry.inputs.values()]
-                links += [
-                    x for x in (entry.parent, entry.image_source(), *sources) if x is not None
-                ]
+                sources += [entry.parent, entry.merged, entry.image_source()]
+                links += [source for source in sources if source is not None]
             need(found[link["id"]].digest == link["sha256"], f"a link to {link['id']} is wrong")
         return found
 
@@ -470,7 +471,11 @@ class Bundle:
         need(entry.start == (parent.state if parent else EMPTY), f"{entry.id}: wrong parent-state")
         named = digest_of(entry.deps["parent"]) if "parent" in entry.deps else None
         need(named == (parent and parent.digest), f"{entry.id}: wrong parent dependency")
-        if entry.kind in ("fork", "reset", "import", "key", "prune"):
+        if entry.kind == "merge":
+            need(parent and entry.merged, f"{entry.id} is a merge that lacks a parent")
+            agrees = digest_of(entry.deps["merged"]) == entry.merged["sha256"]
+            need(agrees, f"{entry.id}: wrong merged dependency")
+        if entry.kind in KINDS and entry.kind not in ("run", "put", "merge"):
             need(entry.state == entry.start, f"{entry.id} is a {entry.kind} that changes the state")
         for tree in TREES:
             before = entry.tree(entry.deps, f"parent-{tree}")
