@@ -95,6 +95,8 @@ int change_table_add(const struct broker *broker, const struct entry *entry,
                      struct page_budget *budget, struct buffer *page, struct error *err)
 {
     OWNED(table_free) struct change_table table = {.store = broker->store, .budget = budget};
+    if (entry->kind == ENTRY_DROP)
+        return 0;
     if (!digest_equal(describe_base(broker, entry), &entry->parent_state)) {
         html_add(page, "<h3>Files</h3><p class=\"note\">Its parent is out of scope.</p>");
         return 0;

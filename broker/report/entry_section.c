@@ -2,10 +2,13 @@
 
 #include <string.h>
 
+#include "artifacts/patch/text_merge.h"
 #include "artifacts/receipt/json_values.h"
 #include "artifacts/receipt/output_excerpt.h"
+#include "artifacts/receipt/script.h"
 #include "artifacts/receipt/session_entry.h"
 #include "artifacts/receipt/state_tree.h"
+#include "base/text.h"
 #include "broker/channel/missing_content.h"
 #include "broker/core/caller_scope.h"
 #include "broker/core/exit_status.h"
@@ -14,11 +17,13 @@
 #include "broker/grants/network.h"
 #include "broker/grants/private_variables.h"
 #include "broker/report/change_table.h"
+#include "broker/report/diff_section.h"
 #include "broker/report/html.h"
 #include "broker/view/describe.h"
 
 enum {
     LINE_COMMAND_BYTES = 160,
+    LINE_LABELS = 2,
     /* This bounds each of the command, the variables, the code and the logs. */
     BLOCK_BYTES = 16 * 1024,
 };
@@ -28,17 +33,54 @@ struct card {
     const struct entry *entry;
     struct page_budget *budget;
     json_t *summary;
+    struct script script;
     struct buffer *page;
 };
 
 static void card_free(struct card *card)
 {
     json_decref(card->summary);
+    script_free(&card->script);
 }
 
 static bool has_command(const struct entry *entry)
 {
     return entry->kind == ENTRY_RUN && !session_event_is_start_or_end(session_entry_event(entry));
+}
+
+static bool has_readable_script(const struct card *card)
+{
+    return card->script.text.size > 0 && text_merge_is_text(&card->script.text);
+}
+
+/* The start of a script says more than the path that it was given in /inbox. A command that has any
+ * other argument is kept whole, because that argument may be what runs. */
+static void describe_script(const struct card *card, size_t most, struct buffer *to)
+{
+    const json_t *argv = json_object_get(card->summary, "argv");
+    const char *program = json_string_value(json_array_get(argv, 0)) ?: "";
+    const char *name = strrchr(program, '/') ? strrchr(program, '/') + 1 : program;
+    const char *last = json_string_value(json_array_get(argv, 1)) ?: "";
+    bool names_script = strncmp(last, "/inbox/", strlen("/inbox/")) == 0 &&
+                        strcmp(last + strlen("/inbox/"), card->script.name) == 0;
+    if (json_array_size(argv) == 1 || (json_array_size(argv) == 2 && names_script))
+        buffer_append(to, name, text_complete_size(name, strnlen(name, most)));
+    else
+        describe_command(card->summary, most, to);
+    buffer_printf(to, ": ");
+    script_append_line(&card->script, most, to);
+}
+
+static void describe_merge(const struct card *card, struct buffer *to)
+{
+    OWNED_ENTRY other = {0};
+    const struct entry_link *merged = &card->entry->merged;
+    if (broker_read(card->broker, &merged->digest, &other, &(struct error){0}) < 0 ||
+        !caller_sees(card->broker, &other))
+        buffer_printf(to, "The files of another entry, merged in");
+    else
+        buffer_printf(to, "The files of %s, merged in",
+                      other.channel[0] && !other.imported ? other.channel : other.self.id);
 }
 
 /* Appends the entry's command, or a description if it has no command. */
@@ -51,16 +93,22 @@ static void describe_action(const struct card *card, size_t most, struct buffer 
         [ENTRY_IMPORT] = "A bundle, taken in from another store",
         [ENTRY_KEY] = "The log, handed to a new key",
         [ENTRY_PRUNE] = "The content of earlier entries, released",
-        [ENTRY_MERGE] = "The files of another entry, merged in",
         [ENTRY_DROP] = "The channel, dropped",
-        [ENTRY_RENAME] = "The channel, under a new name",
         [ENTRY_UNKNOWN] = "An entry from a later version of Outseal",
     };
     enum session_event event = session_entry_event(card->entry);
     if (event == SESSION_EVENT_COMMAND)
         buffer_printf(to, "(session) ");
-    if (has_command(card->entry))
+    if (has_command(card->entry) && has_readable_script(card))
+        describe_script(card, most, to);
+    else if (has_command(card->entry))
         describe_command(card->summary, most, to);
+    else if (card->entry->kind == ENTRY_MERGE)
+        describe_merge(card, to);
+    else if (card->entry->kind == ENTRY_RENAME)
+        buffer_printf(to, "The channel, renamed from %s", entry_renamed_from(card->entry));
+    else if (entry_renamed_to(card->entry)[0])
+        buffer_printf(to, "The channel, renamed to %s", entry_renamed_to(card->entry));
     else if (event == SESSION_EVENT_START)
         buffer_printf(to, "A container, kept alive for the commands that follow");
     else if (event == SESSION_EVENT_END)
@@ -74,6 +122,18 @@ static int tolerate(int result, const struct error *err)
     return result < 0 && err->kind != ERROR_DAMAGED ? -1 : 0;
 }
 
+/* Adds up to `most` of the entry's labels. */
+static void add_labels(const struct entry *entry, size_t most, struct buffer *page)
+{
+    json_t *labels = json_object_get(entry->request, "labels");
+    void *label = json_object_iter(labels);
+    for (size_t i = 0; label && i < most; i++, label = json_object_iter_next(labels, label))
+        html_add(page, "<span class=\"label\">%s=%s</span>", json_object_iter_key(label),
+                 json_string_value(json_object_iter_value(label)) ?: "");
+    if (label)
+        html_add(page, "<span class=\"label more\">\u2026</span>");
+}
+
 int card_add_line(const struct broker *broker, const struct entry *entry, struct buffer *page,
                   struct error *err)
 {
@@ -82,13 +142,16 @@ int card_add_line(const struct broker *broker, const struct entry *entry, struct
     OWNED_BUFFER action = {0};
     uint64_t counts[CHANGE_KINDS];
     if (tolerate(describe_summary(broker, entry, &card.summary, err), err) < 0 ||
+        tolerate(script_read(broker->store, entry, &card.script, err), err) < 0 ||
         tolerate(describe_counts(broker, entry, counts, err), err) < 0)
         return -1;
     describe_action(&card, LINE_COMMAND_BYTES, &action);
     for (char *at = action.data; at && (at = strpbrk(at, "\n\t")); at++)
         *at = ' ';
-    html_add(page, "<span class=\"%s\">%s</span><span class=\"counts\">",
-             has_command(entry) ? "action command" : "action", buffer_text(&action));
+    html_add(page, "<span class=\"%s\">%s</span>", has_command(entry) ? "action command" : "action",
+             buffer_text(&action));
+    add_labels(entry, LINE_LABELS, page);
+    html_add(page, "<span class=\"counts\">");
     for (enum change_kind kind = 0; kind < CHANGE_KINDS; kind++)
         if (counts[kind] > 0)
             html_add(page, "<span class=\"%s\" title=\"%s\">%s%s</span>", diff_kind_name(kind),
@@ -144,22 +207,67 @@ static int add_command(const struct card *card, struct error *err)
     return 0;
 }
 
-static int add_code(const struct card *card, struct error *err)
+static const char *explain_absence(const struct card *card, struct error *err)
 {
-    const struct entry_input *code = entry_code(card->entry);
-    OWNED_BUFFER text = {0};
-    struct sink sink = output_excerpt_sink(&text);
-    if (!code)
-        return 0;
-    if (object_read(card->broker->store, &code->digest, &sink, err) < 0) {
-        if (missing_content_tolerate(card->broker, card->entry, &code->digest, err) < 0)
-            return error_wrap(err, "the code");
-        html_add(card->page, "<h3>Code</h3><p class=\"note\">Pruned.</p>");
+    return missing_content_is_pruned(card->broker, card->entry, err) > 0
+               ? "Pruned."
+               : "Omitted from the bundle that brought this step.";
+}
+
+/* Says why a script that script_read gave no text for is not shown. */
+static int add_absent_code(const struct card *card, const char *title, struct error *err)
+{
+    const struct digest *digest = &card->script.digest;
+    OWNED_READER *reader = NULL;
+    if (object_open(card->broker->store, digest, &reader, err) == 0 &&
+        object_left(reader) > SCRIPT_MAX_BYTES) {
+        html_add(card->page,
+                 "<h3>%s</h3><p class=\"note\">Too large to show here. "
+                 "<code>outseal cat %s</code> has it.</p>",
+                 title, digest_name(digest).text);
         return 0;
     }
-    shorten_block(&text);
-    add_block(card, "Code", "command", &text);
+    OWNED_BUFFER text = {0};
+    if (object_load(card->broker->store, digest, SCRIPT_MAX_BYTES, &text, err) == 0)
+        html_add(card->page, "<h3>%s</h3><p class=\"note\">Empty.</p>", title);
+    else if (missing_content_tolerate(card->broker, card->entry, digest, err) == 0)
+        html_add(card->page, "<h3>%s</h3><p class=\"note\">%s</p>", title,
+                 explain_absence(card, err));
+    else
+        return error_wrap(err, "the code");
     return 0;
+}
+
+static int add_code(struct card *card, struct error *err)
+{
+    struct script *script = &card->script;
+    OWNED_BUFFER title = {0};
+    if (script_read(card->broker->store, card->entry, script, err) < 0)
+        return error_wrap(err, "the code");
+    if (!script->name)
+        return 0;
+    bool is_stdin =
+        card->entry->has_stdin && digest_equal(&script->digest, &card->entry->stdin_digest);
+    buffer_printf(&title, "Code");
+    if (!entry_code(card->entry))
+        buffer_printf(&title, ", from %s%s", is_stdin ? "" : "/inbox/",
+                      is_stdin ? "stdin" : script->name);
+    if (script->text.size == 0)
+        return add_absent_code(card, buffer_text(&title), err);
+    if (!has_readable_script(card)) {
+        html_add(card->page, "<h3>%s</h3><p class=\"note\">A binary file of %s.</p>",
+                 buffer_text(&title), units_size(script->text.size).text);
+        return buffer_check(&title, err);
+    }
+    size_t size = script->text.size;
+    shorten_block(&script->text);
+    add_block(card, buffer_text(&title), "command", &script->text);
+    if (size > BLOCK_BYTES)
+        html_add(card->page,
+                 "<p class=\"note\">This is the start of %s. <code>outseal cat %s</code> has "
+                 "all of it.</p>",
+                 units_size(size).text, digest_name(&script->digest).text);
+    return buffer_check(&title, err);
 }
 
 static int add_inputs(struct card *card, struct error *err)
@@ -203,9 +311,7 @@ static int add_logs(const struct card *card, struct error *err)
             return error_wrap(err, "%s", entry_stream_name(i));
         else if (entry->streams[i].produced > 0)
             html_add(card->page, "<h3>%s</h3><p class=\"note\">%s</p>", entry_stream_name(i),
-                     missing_content_is_pruned(card->broker, entry, err) > 0
-                         ? "Pruned."
-                         : "Omitted from the bundle that brought this step.");
+                     explain_absence(card, err));
     }
     return 0;
 }
@@ -285,6 +391,43 @@ static void add_home_and_root(const struct entry *entry, struct buffer *page)
     }
 }
 
+/* Adds the labels, and what an entry that runs nothing did to its channel. */
+static void add_lead(const struct card *card)
+{
+    const struct entry *entry = card->entry;
+    OWNED_BUFFER rows = {0};
+    if (json_object_size(json_object_get(entry->request, "labels")) > 0) {
+        html_add(&rows, "<dt>Labels<dd class=\"list\">");
+        add_labels(entry, SIZE_MAX, &rows);
+    }
+    if (entry->kind == ENTRY_MERGE) {
+        html_add(&rows, "<dt>First parent<dd>");
+        html_add_link(&rows, caller_name_link(card->broker, &entry->parent).text);
+        html_add(&rows, "<dt>Merged in<dd>");
+        html_add_link(&rows, caller_name_link(card->broker, &entry->merged).text);
+    }
+    if (entry->kind == ENTRY_RESET && entry_link_is_set(&entry->previous)) {
+        html_add(&rows, "<dt>Head before<dd>");
+        html_add_link(&rows, caller_name_link(card->broker, &entry->previous).text);
+    }
+    if (entry->kind == ENTRY_RENAME)
+        html_add(&rows, "<dt>Renamed<dd>%s to %s", entry_renamed_from(entry), entry->channel);
+    if (entry->kind == ENTRY_DROP)
+        html_add(&rows, "<dt>Last head<dd class=\"id\">%s",
+                 caller_name_link(card->broker, &entry->previous).text);
+    if (entry_link_is_set(&entry->after_drop))
+        html_add(&rows,
+                 "<dt>New history<dd>An earlier channel of this name ended with "
+                 "<span class=\"id\">%s</span>",
+                 caller_name_link(card->broker, &entry->after_drop).text);
+    card->page->failed |= rows.failed;
+    if (rows.size == 0)
+        return;
+    html_add(card->page, "<dl class=\"lead\">");
+    buffer_append(card->page, rows.data, rows.size);
+    html_add(card->page, "</dl>");
+}
+
 static void add_facts(const struct card *card)
 {
     const struct entry *entry = card->entry;
@@ -320,11 +463,14 @@ int card_add_body(const struct broker *broker, const struct entry *entry,
 {
     OWNED(card_free)
     struct card card = {.broker = broker, .entry = entry, .budget = budget, .page = page};
+    budget->cards_left -= budget->cards_left > 0;
+    add_lead(&card);
     if (say_if_damaged(&card, describe_summary(broker, entry, &card.summary, err), err) < 0 ||
         say_if_damaged(&card, add_command(&card, err), err) < 0 ||
         say_if_damaged(&card, add_code(&card, err), err) < 0 ||
         say_if_damaged(&card, add_inputs(&card, err), err) < 0 ||
         say_if_damaged(&card, change_table_add(broker, entry, budget, page, err), err) < 0 ||
+        say_if_damaged(&card, diff_section_add(broker, entry, budget, page, err), err) < 0 ||
         say_if_damaged(&card, add_logs(&card, err), err) < 0 ||
         say_if_damaged(&card, add_connections(&card, err), err) < 0)
         return -1;

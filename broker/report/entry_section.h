@@ -1,16 +1,10 @@
 /* Writes the section of the HTML report that describes one step, such as a run with its command,
- * inputs, output and changed files. The section, which is called a card, has a summary line that is
- * always shown, and a body that opens beneath it. */
+ * code, inputs, output and changed files. The section, which is called a card, has a summary line
+ * that is always shown, and a body that opens beneath it. */
 #pragma once
 
 #include "broker/core/broker.h"
-
-/* Holds how many bytes the page may still spend, so that it opens quickly however long the lineage
- * is. The newest entries are written first, and so get the budget first. */
-struct page_budget {
-    uint64_t text;
-    uint64_t images;
-};
+#include "broker/report/page_budget.h"
 
 /* Neither function fails because of damaged content. The body shows a message in place of such
  * content. */

@@ -75,18 +75,22 @@ static void draw_incoming(struct buffer *lanes, const struct lineage_step *step,
     }
 }
 
-/* The line to a parent goes straight down. The line to an input joins a lane that already leads
- * there, or takes a free lane. */
-static void draw_outgoing(struct buffer *lanes, const struct lineage_step *to, bool input,
-                          size_t own, struct buffer *page)
+/* The line to the first parent goes straight down, unless a solid lane on its left already leads
+ * there. Any other line joins a lane that already leads there, or takes a free lane. */
+static void draw_outgoing(struct buffer *lanes, const struct lineage_step *to, bool first_parent,
+                          bool input, size_t own, struct buffer *page)
 {
-    size_t lane = input ? find_lane(lanes, to) : own;
-    bool joins = input && lane < lane_count(lanes);
-    if (input && !joins)
+    size_t lane = find_lane(lanes, to);
+    bool joins =
+        lane < lane_count(lanes) && (!first_parent || (lane < own && !lane_at(lanes, lane)->input));
+    if (!joins)
         lane = own < lane_count(lanes) && lane_at(lanes, own)->to ? find_lane(lanes, NULL) : own;
     if (lane != own)
         draw_bend(page, own, lane, DOT_Y, input);
-    if (joins || (lane == lane_count(lanes) && !buffer_extend(lanes, sizeof(struct lane))))
+    /* A dashed lane turns solid where the line to a merge's second parent joins it. */
+    if (joins && (input || !lane_at(lanes, lane)->input))
+        return;
+    if (lane == lane_count(lanes) && !buffer_extend(lanes, sizeof(struct lane)))
         return;
     *lane_at(lanes, lane) = (struct lane){.to = to, .input = input};
     draw_down(page, lane, lane == own ? DOT_Y : 2 * DOT_Y, input);
@@ -98,9 +102,11 @@ void graph_draw_row(const struct lineage *lineage, struct buffer *lanes,
     size_t own = find_lane(lanes, step);
     html_add(page, "<svg aria-hidden=\"true\">");
     draw_incoming(lanes, step, own, page);
-    for (size_t edge = 0; edge < step->edge_count; edge++)
-        draw_outgoing(lanes, lineage_edge(lineage, step, edge), edge > 0 || !step->has_parent, own,
-                      page);
+    for (size_t edge = 0; edge < step->edge_count; edge++) {
+        bool first_parent = edge == 0 && step->has_parent;
+        draw_outgoing(lanes, lineage_edge(lineage, step, edge), first_parent,
+                      !first_parent && step->kind != ENTRY_MERGE, own, page);
+    }
     html_add(page, "<circle class=\"%s\" cx=\"%d\" cy=\"%d\" r=\"5\"/></svg>", css_class, x_of(own),
              DOT_Y);
     page->failed |= lanes->failed;

@@ -92,3 +92,20 @@ def test_a_served_report_shows_and_a_served_file_never_runs(solo, server, browse
     browser.get(f"{url}/files/page.html")
     wait_for((solo.home / "page.html").exists)
     assert browser.title != "ran" and browser.current_url == f"{url}/report"
+
+
+@pytest.mark.parametrize("width", [1100, 360])
+def test_diffs_labels_merges_and_attempts_fit_the_window(solo, browser, width):
+    labels = [f"--label={key * 64}={'w' * 256}" for key in "abc"]
+    solo.sh("touch base")
+    solo.call("fork", "c", "side")
+    solo.sh('echo "$V" >f; printf %0900d 0 >wide', "-e", f"V={HOSTILE}", *labels, channel="side")
+    solo.call("merge", "side", "c")
+    solo.sh("echo regretted >f", *labels)
+    solo.call("reset", "c", "c~1")
+    find = show(browser, solo, width)
+    assert find(".plus")[0].text == f"+{HOSTILE}" and not find("script, img")
+    find(".lead a")[0].click()
+    assert find(".attempts details[open] .plus")[0].text == "+regretted"
+    assert browser.execute_script("return document.documentElement.scrollWidth") <= width
+    assert all(action.size["width"] > 200 for action in find(".action"))
