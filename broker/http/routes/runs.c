@@ -40,6 +40,17 @@ static int await_other_run(struct exchange *exchange, const struct broker *broke
     }
 }
 
+/* A run's starting time is in its intent, which a run that waits in the queue may not have yet. */
+static int add_start_time(const struct broker *broker, const char *id, json_t **description,
+                          struct error *err)
+{
+    OWNED_ENTRY intent = {0};
+    int is_live = live_runs_find(broker, id, &intent, err);
+    if (is_live > 0)
+        value_set(description, "started", json_string(intent.started.text));
+    return is_live < 0 ? -1 : 0;
+}
+
 /* `pending` is the status for a run that has not ended. */
 static int reply_queued_run(struct exchange *exchange, struct queued_run *queued_run, bool waits,
                             unsigned pending, struct error *err)
@@ -47,12 +58,18 @@ static int reply_queued_run(struct exchange *exchange, struct queued_run *queued
     struct store_interrupt interrupt = exchange_interrupt(exchange);
     exchange_release_permit(exchange);
     if (queued_run_await(queued_run, waits ? QUEUED_RUN_DONE : QUEUED_RUN_QUEUED, interrupt, err) <
-            0 ||
-        !exchange_change_permit(exchange, RESOURCE_QUICK_PERMITS, err))
+        0)
         return -1;
-    json_t *description = queued_run_describe(queued_run);
+    const struct broker *broker = exchange_change_permit(exchange, RESOURCE_QUICK_PERMITS, err);
+    if (!broker)
+        return -1;
+    json_auto_t *description = queued_run_describe(queued_run);
+    /* A 202 does not read the intent back, since that would slow every start. */
+    if (json_is_object(description) && pending == 200 &&
+        add_start_time(broker, queued_run_id(queued_run), &description, err) < 0)
+        return -1;
     if (!json_is_null(description))
-        return reply_json(&exchange->reply, pending, description, err);
+        return reply_json(&exchange->reply, pending, TAKE(description), err);
     return queued_run_await(queued_run, QUEUED_RUN_DONE, interrupt, err) < 0
                ? -1
                : reply_logged(exchange, queued_run_id(queued_run), err);
