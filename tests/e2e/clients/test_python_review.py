@@ -5,12 +5,14 @@
 
 import asyncio
 import pickle
+import subprocess
 from datetime import datetime, timedelta
 
 import pytest
 from test_python import client, place
 from test_python_server import all_refuse, relay
 
+from harness import wait_for
 from outseal import (
     AsyncOutseal,
     Conflict,
@@ -49,6 +51,10 @@ def test_labels_and_filters(here, client):
 
     with work.session(labels={"in": "session"}) as session:
         command = session.run("true", labels={"step": "1"}, files={"g": "2"})
+        with session.start("echo begun; sleep 60") as job:
+            assert next(iter(client.attach(job.id))).text == "begun\n"
+            (live,) = client.live_runs()
+            assert (live.id, live.session, live.labels["in"]) == (job.id, session.id, "session")
     assert command.labels == {"task": "t", "in": "session", "step": "1"}
     assert [entry.kind for entry in work.history(labels={"step": "1"})] == ["run", "put"]
 
@@ -125,6 +131,20 @@ def test_merge_rename_and_drop(client):
     assert ids([bad.write("g", "")]) == ids(bad.history())
 
 
+def test_a_long_list_of_conflicts(here):
+    with Outseal() as box:
+        work = box.channel("work")
+        work.write("f", "")
+        other = work.fork("other")
+        for side in (work, other):
+            side.run_code(
+                f"for n in range(1100): print({side.name!r}, file=open(f'{{n:0200}}', 'w'))"
+            )
+        with pytest.raises(MergeConflict, match="1100 conflicts.*and more") as caught:
+            work.merge(other)
+    assert len(caught.value.paths) == 1000
+
+
 def test_a_channel_that_another_process_drops(here, client):
     for name in "abc":
         client.channel(name).write("f", "")
@@ -151,6 +171,30 @@ def test_the_live_run_of_another_process(here, client):
         client.cancel("c")
     with pytest.raises(OutsealError, match="not a run"):
         client.attach(client.channel("c").write("f", ""))
+
+
+def test_a_followed_run_whose_log_is_cut_is_not_called_forged(here, server):
+    process = here.start(
+        "run",
+        "--stdin",
+        "--log-size=64K",
+        "--",
+        "sh",
+        "-c",
+        "seq 9000; cat; seq 99999",
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+    )
+    box = Outseal(server.url, token=server.token)
+    wait_for(box.live_runs)
+    pieces, shown = iter(box.attach(run := box.live_runs()[0])), b""
+    while not shown.endswith(b"\n9000\n"):
+        shown += next(pieces).data
+    process.communicate(b"")
+    with pytest.raises(OutsealError, match="cannot be checked") as caught:
+        list(pieces)
+    assert caught.value.code == "too_large"
+    assert b"".join(piece.data for piece in box.attach(run)) == box.show(run.id).log()
 
 
 def test_scripts_and_verifying_a_history(client):

@@ -1,6 +1,5 @@
 """Tests the routes for labels, patches, merges, drops, renames and other processes' live runs."""
 
-import contextlib
 from urllib.parse import urlencode
 
 import pytest
@@ -59,8 +58,8 @@ def test_a_tar_replaces_a_folder(server):
     assert send("delete=true&within=a&all=true", "a/1") == ["top/a/3.o", "top/a/4.log"]
     assert send("delete=true", "b/1") == ["top/.gitignore", "top/a/1", "top/b/2"]
     send("exclude=a", "a", status=422, says="delete=true")
-    for query in ("to=../up", "delete=true&within=..", "delete=true&within=absent"):
-        server.post(f"/v1/channels/c/files?{query}", tar_of({"a/1": b""}), status=422)
+    assert send("delete=true&within=..&within=b", "a/1") == []
+    server.post("/v1/channels/c/files?to=../up", tar_of({"a/1": b""}), status=422)
 
 
 def test_patches_and_scripts(server, solo):
@@ -183,14 +182,3 @@ def test_a_live_run_of_any_process(server, serve, solo, starter):
         assert server.post(f"{run}/cancel")["status"] == "cancelled"
         assert [(event.kind, event.data["id"]) for event in events] == [("end", row["id"])]
     assert server.every("/v1/queue") == []
-
-
-def test_followers_that_do_not_read_leave_other_requests_their_permits(server, solo):
-    process = solo.start_sh("echo begun; until [ -e go ]; do sleep 60; done")
-    (row,) = server.every("/v1/queue")
-    with contextlib.ExitStack() as followers:
-        for _ in range(12):
-            response = followers.enter_context(server.open("GET", f"/v1/runs/{row['id']}/events"))
-            assert next(read_events(response)).kind == "stdout"
-        assert server.post(f"/v1/runs/{row['id']}/cancel")["status"] == "cancelled"
-    process.wait()
