@@ -4,6 +4,7 @@
 
 #include "artifacts/receipt/json_values.h"
 #include "artifacts/store/content.h"
+#include "artifacts/tree/tree.h"
 #include "base/text.h"
 
 #define INBOX "/inbox/"
@@ -13,54 +14,94 @@ void script_free(struct script *script)
     buffer_free(&script->text);
 }
 
-/* A version may follow the name, as in python3.11. */
-static bool is_interpreter(const char *path)
-{
-    static const char *const names[] = {"python",  "pypy", "sh",  "bash", "dash",
-                                        "zsh",     "node", "bun", "ruby", "perl",
-                                        "Rscript", "R",    "php", "lua",  "julia"};
-    const char *name = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
-    size_t size = strcspn(name, "0123456789.");
-    for (size_t i = 0; i < COUNT_OF(names); i++)
-        if (strlen(names[i]) == size && strncmp(name, names[i], size) == 0)
-            return true;
-    return false;
-}
+/* Describes how an interpreter's one-letter flags change where its program comes from. */
+struct interpreter {
+    const char *name;
+    const char *gives_code;  /* These flags give the program itself, or name a module. */
+    const char *takes_value; /* These flags take a value that is not the program. */
+    bool is_shell;           /* Its flag -s reads stdin, and no value is joined to a flag. */
+};
 
 static const char *word_at(const json_t *argv, size_t index)
 {
     return json_string_value(json_array_get(argv, index)) ?: "";
 }
 
-/* Returns the word that names the program's file, "-" for stdin, or "". An interpreter's flags that
- * give it code, such as -c, are followed by a word that names no input. */
+static const char *last_name(const char *path)
+{
+    return strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
+}
+
+/* A version may follow the name, as in python3.11. */
+static const struct interpreter *find_interpreter(const char *path)
+{
+    static const struct interpreter all[] = {
+        {"python", "cm", "WX", false}, {"pypy", "cm", "WX", false}, {"sh", "", "o", true},
+        {"bash", "", "oO", true},      {"dash", "", "o", true},     {"zsh", "", "o", true},
+        {"node", "ep", "r", false},    {"bun", "ep", "r", false},   {"ruby", "e", "Ir", false},
+        {"perl", "eE", "IMm", false},  {"Rscript", "e", "", false}, {"R", "e", "", false},
+        {"php", "r", "d", false},      {"lua", "e", "l", false},    {"julia", "eE", "t", false}};
+    const char *name = last_name(path);
+    size_t size = strcspn(name, "0123456789.");
+    for (size_t i = 0; i < COUNT_OF(all); i++)
+        if (strlen(all[i].name) == size && strncmp(name, all[i].name, size) == 0)
+            return &all[i];
+    return NULL;
+}
+
+/* Returns the word that names the program's file, "-" for stdin, or "". The word after a shell's -c
+ * counts as the program, since it may be just the path of an input. */
 static const char *find_program(const json_t *argv)
 {
-    if (!is_interpreter(word_at(argv, 0)))
-        return word_at(argv, 0);
-    size_t i = 1;
-    while (word_at(argv, i)[0] == '-' && word_at(argv, i)[1] && strcmp(word_at(argv, i), "-s") != 0)
-        i++;
-    bool reads_stdin = i == json_array_size(argv) || word_at(argv, i)[0] == '-' ||
-                       strcmp(word_at(argv, i), "/dev/stdin") == 0;
+    size_t i = 0;
+    if (strcmp(last_name(word_at(argv, 0)), "env") == 0)
+        for (i = 1; strchr(word_at(argv, i), '=');)
+            i++;
+    const struct interpreter *interpreter = find_interpreter(word_at(argv, i));
+    if (!interpreter)
+        return word_at(argv, i);
+    for (i++; word_at(argv, i)[0] == '-' && word_at(argv, i)[1]; i++) {
+        const char *letters = word_at(argv, i) + 1;
+        if (letters[0] == '-')
+            continue;
+        size_t with_value = strcspn(letters, interpreter->takes_value);
+        if (strcspn(letters, interpreter->gives_code) < with_value)
+            return "";
+        if (interpreter->is_shell && strchr(letters, 's'))
+            return "-";
+        i += letters[with_value] && (interpreter->is_shell || !letters[with_value + 1]);
+    }
+    bool reads_stdin = i >= json_array_size(argv) || strcmp(word_at(argv, i), "/dev/stdin") == 0;
     return reads_stdin ? "-" : word_at(argv, i);
 }
 
-static void find_script(const struct entry *run, struct script *script)
+/* If the script is in a folder input, `script` gets the folder's digest, and this returns the
+ * script's path within that folder. Otherwise it returns "". */
+static const char *find_script(const struct entry *run, struct script *script)
 {
-    const struct entry_input *input = entry_code(run);
+    const struct entry_input *code = entry_code(run);
+    if (code) {
+        *script = (struct script){.name = code->name, .digest = code->digest};
+        return "";
+    }
     const char *program = find_program(json_object_get(run->request, "argv"));
-    for (size_t i = 0; !input && i < run->input_count; i++)
-        if (run->inputs[i].type == NODE_FILE && strncmp(program, INBOX, strlen(INBOX)) == 0 &&
-            strcmp(program + strlen(INBOX), run->inputs[i].name) == 0)
-            input = &run->inputs[i];
+    const char *path = strncmp(program, INBOX, strlen(INBOX)) == 0 ? program + strlen(INBOX) : "";
+    size_t size = strcspn(path, "/");
+    const char *within = path + size + strspn(path + size, "/");
+    for (size_t i = 0; i < run->input_count; i++) {
+        const struct entry_input *input = &run->inputs[i];
+        if (input->type == (within[0] ? NODE_FOLDER : NODE_FILE) && strlen(input->name) == size &&
+            strncmp(path, input->name, size) == 0) {
+            *script = (struct script){.name = path, .digest = input->digest};
+            return within;
+        }
+    }
     /* What is typed at a terminal may be a password. */
     bool is_typed =
         json_is_true(json_object_get(json_object_get(run->request, "session"), "terminal"));
-    if (input)
-        *script = (struct script){.name = input->name, .digest = input->digest};
-    else if (run->has_stdin && !is_typed && strcmp(program, "-") == 0)
+    if (run->has_stdin && !is_typed && strcmp(program, "-") == 0)
         *script = (struct script){.name = "stdin", .digest = run->stdin_digest};
+    return "";
 }
 
 bool script_is_in(const struct entry *entry)
@@ -85,7 +126,17 @@ int script_load(struct store *store, const struct digest *digest, struct buffer 
 int script_read(struct store *store, const struct entry *entry, struct script *script,
                 struct error *err)
 {
-    find_script(entry, script);
+    const char *within = find_script(entry, script);
+    if (within[0]) {
+        struct tree_item item;
+        int result = tree_lookup(store, &script->digest, within, &item, err);
+        if (result < 0 && err->kind != ERROR_NOT_FOUND && !content_was_missing(err))
+            return -1;
+        if (result == 0 && item.entry.type == NODE_FILE)
+            script->digest = item.entry.digest;
+        else
+            script->name = NULL;
+    }
     return script->name ? script_load(store, &script->digest, &script->text, err) : 0;
 }
 

@@ -12,8 +12,8 @@ enum {
 
 /* A zeroed script is empty. */
 struct script {
-    const char
-        *name; /* This is an input's name or "stdin", and is NULL if the run has no script. */
+    /* This is a path beneath /inbox or "stdin", and is NULL if the run has no script. */
+    const char *name;
     struct digest digest;
     /* This stays empty if the script is too large, or if the store no longer has it. */
     struct buffer text;
@@ -22,6 +22,7 @@ struct script {
 #define OWNED_SCRIPT OWNED(script_free) struct script
 
 void script_free(struct script *script);
+/* Returns whether the entry may have a script, without reading the store. */
 bool script_is_in(const struct entry *entry);
 /* Takes any entry. The script's name points into that entry. */
 int script_read(struct store *store, const struct entry *entry, struct script *script,

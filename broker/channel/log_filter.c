@@ -163,6 +163,9 @@ int log_matcher_may_match(const void *context, const struct buffer *statement, s
     if (!filter->text || strstr(text, buffer_text(&matcher->word)) || strstr(text, "\"argv\":{") ||
         strstr(text, "{\"base64\":"))
         return 1;
+    /* A script may be anywhere in a folder input. */
+    if (strstr(text, "\"type\":\"folder\"") && strstr(text, "\"/inbox/"))
+        return 1;
     return has_text_in_input(matcher, text, err);
 }
 

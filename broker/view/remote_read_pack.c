@@ -73,9 +73,11 @@ static int record_script(const struct broker *broker, const struct entry *entry,
     store_record_opens(broker->store, NULL);
     int result = script_read(broker->store, entry, &script, err);
     store_record_opens(broker->store, digests);
-    if (script.text.size > 0)
-        buffer_append(digests, &script.digest, sizeof script.digest);
-    return result;
+    if (result < 0 || script.text.size == 0)
+        return result;
+    /* This second read records the script, and the folders that lead to it. */
+    OWNED_SCRIPT recorded = {0};
+    return script_read(broker->store, entry, &recorded, err);
 }
 
 static int record_read(const struct broker *broker, const struct read_request *read,

@@ -77,7 +77,7 @@ def test_the_filters_of_log(cli):
     cli.refused("log", "none", "--kind=run", code=2, says="no channel")
 
 
-@pytest.mark.parametrize("way", ["input", "program", "stdin", "code"])
+@pytest.mark.parametrize("way", ["input", "program", "folder", "stdin", "code"])
 def test_the_script_is_shown_however_it_was_sent(cli, solo, request, way):
     source = "#!/bin/sh\necho $((6 * 7)) >answer # marker\n"
     (cli.home / "s").write_text(source)
@@ -85,6 +85,9 @@ def test_the_script_is_shown_however_it_was_sent(cli, solo, request, way):
     if way == "code":
         body = {"channel": "c", "code": source, "argv": ["sh", "/inbox/code"]}
         request.getfixturevalue("server").post("/v1/runs", body)
+    elif way == "folder":
+        cli.host("mkdir -p tools/bin; cp s tools/bin")
+        cli.run(["sh", "/inbox/tools/bin/s"], "-i", "tools=tools")
     elif way == "stdin":
         cli.run(["sh", "-e"], "--stdin", feed=source.encode())
     else:
@@ -97,6 +100,25 @@ def test_the_script_is_shown_however_it_was_sent(cli, solo, request, way):
     assert found(cli, "--grep=# marker") == [run]
     solo.call("prune", "c")
     assert run in cli.text("log", "c") and run in cli.text("show", run)
+
+
+def test_an_interpreters_flags_decide_what_its_script_is(cli):
+    cli.host("mkdir d; echo '# marker' | tee s >d/s; ln -s s d/link")
+    inputs = "-i", "s=s", "-i", "d=d", "--stdin"
+    commands = {
+        "python3 -s -W ignore -Xdev /inbox/s": True,
+        "env A=1 bash -euo pipefail /inbox/d/s": True,
+        "sh -es argument": True,
+        "python3 -mtokenize": False,
+        "python3 -c pass /inbox/s": False,
+        "sh /inbox/d/absent": False,
+        "sh /inbox/d/link": False,
+    }
+    for command in commands:
+        cli.call("run", "-c", "c", *inputs, "--", *command.split(), feed=b"# marker\n", code=None)
+    rows = cli.text("log", "c").splitlines()[::-1]
+    assert ["# marker" in row for row in rows] == list(commands.values())
+    assert len(found(cli, "--grep=marker")) == sum(commands.values())
 
 
 def test_history_applies_requirements_to_what_was_rolled_back(cli, solo):
