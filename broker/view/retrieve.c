@@ -51,7 +51,10 @@ static int retrieve_by_digest(struct store *store, const char *hex, const struct
         return 0;
     if (!content_was_missing(err))
         return -1;
-    return error_set(err, ERROR_NOT_FOUND, "nothing in this store has the digest sha256:%s", hex);
+    return error_set(err, ERROR_NOT_FOUND,
+                     "nothing in this store has the digest sha256:%s; if it is an entry's, give it "
+                     "to 'outseal show'",
+                     hex);
 }
 
 int retrieve_check_kept(const struct broker *broker, const struct location *found,

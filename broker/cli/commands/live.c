@@ -3,6 +3,7 @@
 
 #include "artifacts/receipt/json_values.h"
 #include "artifacts/receipt/labels.h"
+#include "artifacts/receipt/session_entry.h"
 #include "broker/backend/backend.h"
 #include "broker/channel/ref.h"
 #include "broker/cli/arguments.h"
@@ -71,6 +72,11 @@ static int cancel(struct broker *broker, const struct arguments *arguments, stru
     if (!live && !ref_begins_id(ref, entry.self.id))
         return error_set(err, ERROR_NOT_FOUND, "'%s' has no live run; 'outseal ps' lists them",
                          ref);
+    if (!live && session_entry_event(&entry) == SESSION_EVENT_START)
+        return error_set(
+            err, ERROR_INVALID,
+            "%s is the start of a session; end a session with 'outseal session stop %s'",
+            entry.self.id, entry.channel);
     const char *id = value_text(live, "id");
     if ((live && (broker->backend->cancel(broker, id, err) < 0 ||
                   ref_resolve(broker, id, &entry, err) < 0)) ||

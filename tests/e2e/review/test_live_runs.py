@@ -61,6 +61,18 @@ def test_a_follower_of_a_cut_log_gets_its_head_and_its_tail_once(cli, request, o
     assert b"bytes cut" in kept and shown in (kept, whole) and follower.returncode == 0
 
 
+def test_cancel_names_one_command_of_a_session_and_not_the_session(cli, solo):
+    session = solo.json("session", "start", "c")["id"]
+    for _ in range(2):
+        assert solo.start("exec", "c", "--", "sh", "-c", "echo; sleep 99").stdout.readline()
+    first, second = cli.json("ps")
+    assert first["session"] == session
+    cli.refused("cancel", session, code=2, says="outseal session stop c")
+    cli.refused("cancel", "c", code=2, says="several live runs")
+    cli.call("cancel", first["id"])
+    assert cli.json("ps") == [second]
+
+
 def test_a_run_that_waits_in_a_servers_queue(server, solo, caller_of):
     far = caller_of(server)
     first, second = server.start("echo; sleep 99"), server.submit("echo second")
