@@ -153,6 +153,10 @@ static int merge_leaves(struct merger *merger, const struct versions *all,
         return take(ours, result);
     if (patch_is_same(base, ours))
         return take(theirs, result);
+    /* Git merges two new files as if both had started from an empty file. */
+    if (!base && ours->type == NODE_FILE && theirs->type == NODE_FILE &&
+        patch_is_executable(ours) == patch_is_executable(theirs) && !(ours->size && theirs->size))
+        return take(ours->size ? ours : theirs, result);
     return conflict(merger, all,
                     !base            ? "both added it, with different content or modes"
                     : ours && theirs ? "both changed it, and it is a link on one side"
