@@ -47,10 +47,11 @@ static bool needs_escape(char byte)
     return (uint8_t)byte < ' ' || (uint8_t)byte > '~' || byte == '"' || byte == '\\';
 }
 
-/* Quotes the path as git does, so that no name can add a line to the patch. */
+/* Quotes the path as git does, so that no name can add a line to the patch. Git cannot read
+ * its own header for a folder whose name ends in a space, so such a path is quoted too. */
 static void append_path(struct buffer *to, const char *prefix, const char *path)
 {
-    bool is_quoted = false;
+    bool is_quoted = strstr(path, " /");
     for (const char *at = path; *at; at++)
         is_quoted |= needs_escape(*at);
     buffer_printf(to, "%s%s", is_quoted ? "\"" : "", prefix);
