@@ -6,29 +6,38 @@
 #include "base/env_var.h"
 #include "base/text.h"
 
-bool patch_colours_are_wanted(void)
+static bool wants_colours(void)
 {
-    return isatty(STDOUT_FILENO) && !env_var_get("NO_COLOR") &&
-           strcmp(env_var_get("TERM") ?: "", "dumb") != 0;
+    return !env_var_get("NO_COLOR") && strcmp(env_var_get("TERM") ?: "", "dumb") != 0;
 }
 
-static int write_coloured(void *context, const void *data, size_t size, struct error *err)
+/* A carriage return is escaped too, or the rest of a line could be printed over its start. */
+static void append_line(struct buffer *to, const char *line, const char *end)
+{
+    for (const char *tab; (tab = memchr(line, '\t', (size_t)(end - line))); line = tab + 1) {
+        text_append_escaped(to, line, (size_t)(tab - line));
+        buffer_printf(to, "\t");
+    }
+    text_append_escaped(to, line, (size_t)(end - line));
+}
+
+static int write_to_terminal(void *context, const void *data, size_t size, struct error *err)
 {
     OWNED_BUFFER text = {0};
+    bool has_colours = wants_colours();
     bool is_header = true;
     for (const char *line = data, *end = line + size, *next; line < end; line = next + 1) {
-        struct text_filter filter = {0};
         next = memchr(line, '\n', (size_t)(end - line)) ?: end;
         is_header = *line == 'd' || (is_header && *line != '@');
-        buffer_printf(&text, "\033[%sm",
-                      is_header      ? "1"
-                      : *line == '@' ? "36"
-                      : *line == '+' ? "32"
-                      : *line == '-' ? "31"
-                                     : "0");
-        text_filter_append(&filter, &text, line, (size_t)(next - line));
-        text_filter_append(&filter, &text, NULL, 0);
-        buffer_printf(&text, "\033[0m\n");
+        if (has_colours)
+            buffer_printf(&text, "\033[%sm",
+                          is_header      ? "1"
+                          : *line == '@' ? "36"
+                          : *line == '+' ? "32"
+                          : *line == '-' ? "31"
+                                         : "0");
+        append_line(&text, line, next);
+        buffer_printf(&text, "%s\n", has_colours ? "\033[0m" : "");
     }
     if (buffer_check(&text, err) < 0)
         return -1;
@@ -39,5 +48,5 @@ static int write_coloured(void *context, const void *data, size_t size, struct e
 
 struct sink patch_colours_sink(void)
 {
-    return (struct sink){write_coloured, NULL};
+    return (struct sink){write_to_terminal, NULL};
 }

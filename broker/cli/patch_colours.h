@@ -4,7 +4,6 @@
 
 #include "base/io.h"
 
-/* Returns whether stdout is a terminal, and neither $NO_COLOR nor $TERM rules colour out. */
-bool patch_colours_are_wanted(void);
-/* Each write must be the whole part of a patch that is about one path. */
+/* Writes to stdout, in colour unless $NO_COLOR or $TERM rules that out. Each write must be the
+ * whole part of a patch that is about one path. */
 struct sink patch_colours_sink(void);

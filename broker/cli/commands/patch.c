@@ -2,6 +2,7 @@
  * in a folder of the host. */
 #include <inttypes.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "artifacts/patch/apply.h"
 #include "artifacts/patch/patch_text.h"
@@ -73,7 +74,7 @@ static int print_patch(const struct broker *broker, const struct arguments *argu
     OWNED_STATE_PATCH opened = {0};
     OWNED(output_stream_close) struct output_stream stream;
     struct sink plain = output_stream_open(&stream, STDOUT_FILENO, -1);
-    struct sink sink = patch_colours_are_wanted() ? patch_colours_sink() : plain;
+    struct sink sink = isatty(STDOUT_FILENO) ? patch_colours_sink() : plain;
     if (open_patch(broker, arguments, &opened, err) < 0)
         return -1;
     if (patch_text_write(&opened.patch, &sink, err) < 0)
