@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/file.h>
 
+#include "artifacts/git/repository.h"
 #include "artifacts/patch/apply.h"
 #include "artifacts/patch/text_merge.h"
 #include "artifacts/store/store_detect.h"
@@ -12,6 +13,7 @@ struct planner {
     const struct patch *patch;
     struct user_folder *folder;
     struct apply_plan *plan;
+    bool may_lack_modes;
     struct digest_set deleted; /* has the hashed path of each file or link that is to be deleted */
 };
 
@@ -33,14 +35,32 @@ const char *apply_action_name(enum apply_action action)
     return names[action];
 }
 
+/* Looks upwards from an absolute path, which it shortens. A work tree ends the search, because
+ * people keep linked work trees inside a bare repository. */
+static bool is_in_git_dir(char *path)
+{
+    for (char *slash; (slash = strrchr(path, '/')); *slash = '\0') {
+        OWNED_FD dir = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+        if (gitrepo_is_git_dir(dir))
+            return true;
+        if (gitrepo_is_work_tree(dir))
+            break;
+    }
+    return false;
+}
+
 int apply_open(const char *path, struct user_folder *folder, struct error *err)
 {
     OWNED_MEMORY char *real = realpath(path, NULL);
     if (!real || (folder->top = open(real, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0)
         return error_errno(err, errno, "cannot open the folder %s", path);
     if (store_detect_above(folder->own, real, path, err) < 0)
-        return -1;
-    if (user_folder_judge(folder->own, folder->top) != FOUND_ENTRY || strstr(real, "/.git/"))
+        return err->kind != ERROR_REFUSED
+                   ? -1
+                   : error_set(err, ERROR_REFUSED,
+                               "%s is in an Outseal store; name a folder outside it", path);
+    if (user_folder_judge(folder->own, folder->top) != FOUND_ENTRY || strstr(real, "/.git/") ||
+        is_in_git_dir(real))
         return error_set(err, ERROR_REFUSED, "%s is in a git directory; name the work tree", path);
     flock(folder->top, LOCK_EX); /* Some network file systems cannot lock a folder. */
     return 0;
@@ -77,9 +97,9 @@ static int conflict(struct planner *planner, const char *path, const char *reaso
     return 0;
 }
 
-/* Returns 1 if the change's second tree has an entry of this kind at the start of the path. */
-static int ends_with(const struct patch *patch, const char *path, size_t size, bool folder,
-                     struct error *err)
+/* Returns 1 if the change's second tree has a file or a link at the start of the path. */
+static int ends_with_leaf(const struct patch *patch, const char *path, size_t size,
+                          struct error *err)
 {
     struct tree_item item;
     OWNED_MEMORY char *start = strndup(path, size);
@@ -87,7 +107,7 @@ static int ends_with(const struct patch *patch, const char *path, size_t size, b
         return error_memory(err);
     if (tree_lookup(patch->store, &patch->after, start, &item, err) < 0)
         return err->kind == ERROR_NOT_FOUND ? 0 : -1;
-    return (item.entry.type == NODE_FOLDER) == folder;
+    return item.entry.type != NODE_FOLDER;
 }
 
 static bool is_equal(const struct buffer *a, const struct buffer *b)
@@ -95,19 +115,33 @@ static bool is_equal(const struct buffer *a, const struct buffer *b)
     return a->size == b->size && memcmp(buffer_text(a), buffer_text(b), a->size) == 0;
 }
 
-/* Merging the same change twice can conflict, or repeat lines. So the user's file counts as merged
- * already if undoing the change and then making it again gives the same file. */
+/* Returns 1 if the text has the change already, which means that undoing the change and then making
+ * it again gives the same text. */
+static int has_change(const struct buffer *before, const struct buffer *text,
+                      const struct buffer *after, struct error *err)
+{
+    OWNED_BUFFER undone = {0};
+    OWNED_BUFFER redone = {0};
+    int is_clean = text_merge(after, text, before, &undone, err);
+    if (is_clean > 0)
+        is_clean = text_merge(before, &undone, after, &redone, err);
+    return is_clean > 0 ? is_equal(&redone, text) : is_clean;
+}
+
+/* Merging the same change twice can repeat lines, so a file that has the change is left as it is.
+ * Among many equal lines, a merge's result may not be recognisable in that way. Such a merge counts
+ * as a conflict, because the next attempt after an interruption would change the file again. */
 static int merge_once(const struct buffer *before, const struct buffer *own,
                       const struct buffer *after, struct buffer *merged, struct error *err)
 {
-    OWNED_BUFFER undone = {0};
-    int is_clean = text_merge(after, own, before, &undone, err);
-    if (is_clean > 0)
-        is_clean = text_merge(before, &undone, after, merged, err);
-    if (is_clean < 0 || (is_clean && is_equal(merged, own)))
-        return is_clean;
-    buffer_truncate(merged, 0);
-    return text_merge(before, own, after, merged, err);
+    int is_merged = has_change(before, own, after, err);
+    if (is_merged != 0) {
+        buffer_append(merged, buffer_text(own), own->size);
+        return is_merged < 0 || buffer_check(merged, err) < 0 ? -1 : 1;
+    }
+    int is_clean = text_merge(before, own, after, merged, err);
+    return is_clean <= 0 || is_equal(merged, own) ? is_clean
+                                                  : has_change(before, merged, after, err);
 }
 
 /* Plans for a file that both the user and the change have edited. */
@@ -151,6 +185,23 @@ static int plan_merge(struct planner *planner, const struct patch_change *change
     return step ? 0 : -1;
 }
 
+static bool is_file(const struct tree_entry *entry)
+{
+    return entry && entry->type == NODE_FILE;
+}
+
+/* Returns whether the user's file or link is one of the change's two versions. A file system that
+ * lacks modes must not make an untouched file look edited. If both versions are files, plan_merge
+ * deals with the mode. */
+static bool is_version(const struct planner *planner, const struct patch_change *change,
+                       const struct tree_entry *own, const struct tree_entry *version)
+{
+    bool ignores_mode = planner->may_lack_modes && is_file(own) && is_file(version) &&
+                        !(is_file(change->before) && is_file(change->after));
+    return ignores_mode ? digest_equal(&own->digest, &version->digest)
+                        : patch_is_same(own, version);
+}
+
 /* `own` is what the user has at the path, or NULL. */
 static int plan_entry(struct planner *planner, const struct patch_change *change,
                       const struct tree_entry *own, const struct buffer *content, struct error *err)
@@ -160,11 +211,11 @@ static int plan_entry(struct planner *planner, const struct patch_change *change
     /* Whether a folder can give way is known only once the deletions inside it are planned. */
     bool is_folder = own && own->type == NODE_FOLDER;
     const struct tree_entry *leaf = is_folder ? NULL : own;
-    enum apply_action action = patch_is_same(leaf, after) ? APPLY_NOTHING
-                               : !after                   ? APPLY_DELETE
-                               : before                   ? APPLY_MODIFY
-                                                          : APPLY_ADD;
-    if (action == APPLY_NOTHING || patch_is_same(leaf, before))
+    enum apply_action action = is_version(planner, change, leaf, after) ? APPLY_NOTHING
+                               : !after                                 ? APPLY_DELETE
+                               : before                                 ? APPLY_MODIFY
+                                                                        : APPLY_ADD;
+    if (action == APPLY_NOTHING || is_version(planner, change, leaf, before))
         return add_step(planner, action, change->path, own, after, err) ? 0 : -1;
     if (!before)
         return conflict(planner, change->path, "it is new, and the folder has another version");
@@ -195,11 +246,13 @@ static int plan_change(void *context, const struct patch_change *change, struct 
     if (user_folder_find(planner->folder, change->path, false, &found, &content, err) < 0)
         return error_wrap(err, "%s", change->path);
     if (found.kind == FOUND_NO_FOLDER) {
-        /* The change may delete that obstacle, or may itself have put it in a folder's place. */
+        /* The change may delete that obstacle. A path that is to be deleted is gone already if the
+         * obstacle is a file, or is a link that the change itself has put in a folder's place. */
         struct digest key = digest_of(change->path, found.size);
-        int is_expected = change->after
-                              ? digest_set_has(&planner->deleted, &key)
-                              : ends_with(planner->patch, change->path, found.size, false, err);
+        int is_expected = change->after ? digest_set_has(&planner->deleted, &key)
+                          : S_ISREG(found.status.st_mode)
+                              ? 1
+                              : ends_with_leaf(planner->patch, change->path, found.size, err);
         if (is_expected < 0)
             return -1;
         found.kind = is_expected ? FOUND_NOTHING : found.kind;
@@ -246,7 +299,10 @@ static int check_replaced_folder(struct planner *planner, const struct apply_ste
 int apply_make_plan(const struct patch *patch, struct user_folder *folder, struct apply_plan *plan,
                     struct error *err)
 {
-    struct planner planner = {.patch = patch, .folder = folder, .plan = plan};
+    struct planner planner = {.patch = patch,
+                              .folder = folder,
+                              .plan = plan,
+                              .may_lack_modes = user_folder_may_lack_modes(folder)};
     int result = patch_select(patch, plan_change, &planner, err);
     BUFFER_EACH (const struct apply_step, step, &plan->steps)
         if (result == 0 && step->action == APPLY_ADD && step->found.type == NODE_FOLDER)

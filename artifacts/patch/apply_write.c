@@ -66,19 +66,28 @@ static int stage_file(struct writer *writer, const struct apply_step *step, int 
     return 0;
 }
 
+static int refuse_staged(enum found_kind kind, struct error *err)
+{
+    if (kind == FOUND_NOTHING)
+        return changed_meanwhile(err);
+    return error_set(err, ERROR_CONFLICT,
+                     kind == FOUND_STORE || kind == FOUND_GIT_DIR
+                         ? "the change would make a git directory or an Outseal store around it"
+                         : "the file system takes its name for another of the change's, such as "
+                           "in other letter case");
+}
+
 /* The staging folder has the same paths as the user's. So two new names that the file system takes
  * for one collide there, before anything has changed. */
 static int stage(struct writer *writer, const struct apply_step *step, struct error *err)
 {
     OWNED_FOUND_PATH place = {.parent = -1};
+    if (!writes(step))
+        return 0;
     if (user_folder_find(&writer->staging, step->path, true, &place, NULL, err) < 0)
         return -1;
     if (place.kind != FOUND_NOTHING || place.parent < 0)
-        return error_set(err, ERROR_CONFLICT,
-                         place.kind == FOUND_STORE || place.kind == FOUND_GIT_DIR
-                             ? "the change would make a git directory or an Outseal store around it"
-                             : "the file system takes its name for another of the change's, such "
-                               "as in other letter case");
+        return refuse_staged(place.kind, err);
     if (step->wanted.type == NODE_FILE)
         return stage_file(writer, step, place.parent, place.item.name, err);
     return symlinkat(step->wanted.target, place.parent, place.item.name) < 0
@@ -86,18 +95,48 @@ static int stage(struct writer *writer, const struct apply_step *step, struct er
                : 0;
 }
 
+/* Hashing a large file takes long enough for an editor to save it meanwhile. */
+static bool changed_while_read(const struct found_path *found)
+{
+    struct stat now;
+    return fstatat(found->parent, found->item.name, &now, AT_SYMLINK_NOFOLLOW) < 0 ||
+           now.st_ino != found->status.st_ino || now.st_size != found->status.st_size ||
+           memcmp(&now.st_ctim, &found->status.st_ctim, sizeof now.st_ctim) != 0;
+}
+
+static bool found_leaf(const struct apply_step *step)
+{
+    return step->found.type == NODE_FILE || step->found.type == NODE_LINK;
+}
+
 /* Finds the step's path, and fails unless it is still as the plan found it. */
 static int find_unchanged(struct writer *writer, const struct apply_step *step,
                           struct found_path *found, struct error *err)
 {
-    if (user_folder_find(writer->folder, step->path, writes(step), found, NULL, err) < 0)
+    bool was_leaf = found_leaf(step);
+    if (user_folder_find(writer->folder, step->path, !was_leaf, found, NULL, err) < 0)
         return -1;
-    bool was_leaf = step->found.type == NODE_FILE || step->found.type == NODE_LINK;
     bool is_leaf = found->kind == FOUND_ENTRY && found->item.entry.type != NODE_FOLDER;
     bool is_same =
         found->parent >= 0 && (found->kind == FOUND_NOTHING || found->kind == FOUND_ENTRY) &&
         patch_is_same(is_leaf ? &found->item.entry : NULL, was_leaf ? &step->found : NULL);
-    return is_same ? 0 : changed_meanwhile(err);
+    return is_same && !(is_leaf && changed_while_read(found)) ? 0 : changed_meanwhile(err);
+}
+
+/* Staging may have taken a long time, and its last files may have completed a store around the
+ * first. Whatever is found here stops the change before any of it is made. */
+static int check_again(struct writer *writer, const struct apply_step *step, struct error *err)
+{
+    OWNED_FOUND_PATH staged = {.parent = -1};
+    OWNED_FOUND_PATH found = {.parent = -1};
+    if (writes(step) &&
+        user_folder_find(&writer->staging, step->path, false, &staged, NULL, err) < 0)
+        return -1;
+    if (writes(step) && staged.kind != FOUND_ENTRY)
+        return refuse_staged(staged.kind, err);
+    return found_leaf(step) && step->action != APPLY_NOTHING
+               ? find_unchanged(writer, step, &found, err)
+               : 0;
 }
 
 /* Removes each folder above a deleted path that is now empty, unless the change keeps it. */
@@ -125,9 +164,11 @@ static int remove_empty_above(struct writer *writer, const char *deleted, struct
     return 0;
 }
 
-static int delete (struct writer *writer, const struct apply_step *step, struct error *err)
+static int remove_old(struct writer *writer, const struct apply_step *step, struct error *err)
 {
     OWNED_FOUND_PATH found = {.parent = -1};
+    if (step->wanted.type)
+        return 0;
     if (step->action == APPLY_DELETE && find_unchanged(writer, step, &found, err) < 0)
         return -1;
     if (step->action == APPLY_DELETE && unlinkat(found.parent, found.item.name, 0) < 0)
@@ -150,6 +191,8 @@ static int place(struct writer *writer, const struct apply_step *step, struct er
 {
     OWNED_FOUND_PATH staged = {.parent = -1};
     OWNED_FOUND_PATH found = {.parent = -1};
+    if (!writes(step))
+        return 0;
     if (user_folder_find(&writer->staging, step->path, false, &staged, NULL, err) < 0 ||
         find_unchanged(writer, step, &found, err) < 0)
         return -1;
@@ -177,23 +220,20 @@ static int place(struct writer *writer, const struct apply_step *step, struct er
 
 static int write_all(struct writer *writer, const struct apply_plan *plan, struct error *err)
 {
-    BUFFER_EACH (const struct apply_step, step, &plan->steps)
-        if (writes(step) && stage(writer, step, err) < 0) {
-            error_record_advice(err, "nothing was changed");
-            return error_wrap(err, "%s", step->path);
-        }
     /* The deletions come first, because a file may take the place of a folder, or the reverse. */
-    for (int places = 0; places <= 1; places++)
-        BUFFER_EACH (const struct apply_step, step, &plan->steps) {
-            int result = places              ? writes(step) ? place(writer, step, err) : 0
-                         : step->wanted.type ? 0
-                                             : delete (writer, step, err);
-            if (result < 0) {
+    static const struct {
+        int (*perform)(struct writer *writer, const struct apply_step *step, struct error *err);
+        bool changes_folder;
+    } passes[] = {{stage, false}, {check_again, false}, {remove_old, true}, {place, true}};
+    for (size_t i = 0; i < COUNT_OF(passes); i++)
+        BUFFER_EACH (const struct apply_step, step, &plan->steps)
+            if (passes[i].perform(writer, step, err) < 0) {
                 error_record_advice(
-                    err, "the change is partly applied, and the same command finishes it");
+                    err, passes[i].changes_folder
+                             ? "the change is partly applied, and the same command finishes it"
+                             : "nothing was changed");
                 return error_wrap(err, "%s", step->path);
             }
-        }
     return 0;
 }
 

@@ -1,8 +1,10 @@
 #include "artifacts/patch/user_folder.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/vfs.h>
 
 #include "artifacts/git/repository.h"
 #include "artifacts/patch/text_merge.h"
@@ -18,6 +20,23 @@ void user_folder_free(struct user_folder *folder)
 void found_path_free(struct found_path *found)
 {
     fd_close(&found->parent);
+}
+
+/* The kernel's headers do not have the number of its driver for NTFS. */
+#define NTFS3_MAGIC 0x7366746e
+
+bool user_folder_may_lack_modes(const struct user_folder *folder)
+{
+    static const uint32_t types[] = {MSDOS_SUPER_MAGIC, EXFAT_SUPER_MAGIC, NTFS3_MAGIC,
+                                     FUSE_SUPER_MAGIC,  V9FS_MAGIC,        CIFS_SUPER_MAGIC,
+                                     SMB2_SUPER_MAGIC};
+    struct statfs system;
+    if (fstatfs(folder->top, &system) < 0)
+        return false;
+    for (size_t i = 0; i < COUNT_OF(types); i++)
+        if ((uint32_t)system.f_type == types[i])
+            return true;
+    return false;
 }
 
 enum found_kind user_folder_judge(const struct store *own, int dir)

@@ -46,5 +46,8 @@ void found_path_free(struct found_path *found);
  * file that is small enough to be merged as text. */
 int user_folder_find(struct user_folder *folder, const char *path, bool makes_folders,
                      struct found_path *found, struct buffer *content, struct error *err);
+/* Returns whether the folder is on a kind of file system that may show every file as executable, or
+ * none, such as FAT or a share of Windows. */
+bool user_folder_may_lack_modes(const struct user_folder *folder);
 /* Returns what is wrong with writing inside the open folder, or FOUND_ENTRY if nothing is. */
 enum found_kind user_folder_judge(const struct store *own, int dir);
