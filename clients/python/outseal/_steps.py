@@ -192,7 +192,7 @@ class Steps:
             if isinstance(block, Call):
                 broker, options = self.channel._broker, self.channel._options
                 request = _request.for_function(broker, block.code, block.stdin, options)
-                job = Job(self.channel, request)
+                job = self.channel._start_job(request)
             else:
                 job = self.channel.start_code(block.code, block.language, filename=name)
             return report(stop.wait(job), max_size, name)

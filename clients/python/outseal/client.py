@@ -507,6 +507,9 @@ class Channel(State):
     def _accept(self, request: Json) -> AcceptedRequest:
         return self._broker.start({**request, "channel": self.name, "wait": False})
 
+    def _start_job(self, request: Json) -> Job:
+        return Job(self._client, self._accept(request), self)
+
     def _label_words(self, labels: Mapping[str, str] | None) -> list[str]:
         """Returns the labels of a put, which are added to the channel's own."""
         return label_words(merged(self._options, {"labels": labels}, Options).get("labels", {}))
@@ -515,7 +518,7 @@ class Channel(State):
         """Starts a string in bash, or else in sh. A list is a program and its arguments."""
         settled = merged(self._options, options, RunOptions)
         request = _request.for_command(self._broker, command, settled)
-        return Job(self._client, self._accept(request), self)
+        return self._start_job(request)
 
     def start_code(
         self,
@@ -528,7 +531,7 @@ class Channel(State):
         """Starts Python, bash, sh or JavaScript code. With a `filename`, it is saved first."""
         settled = merged(self._options, options, RunOptions)
         request = _request.for_code(self._broker, code, language, filename, settled)
-        return Job(self._client, self._accept(request), self)
+        return self._start_job(request)
 
     def run(self, command: str | Sequence[str], **options: Unpack[RunOptions]) -> Run:
         """Works like `start`, and waits for the run to end."""

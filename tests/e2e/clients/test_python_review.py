@@ -174,23 +174,16 @@ def test_the_live_run_of_another_process(here, client):
 
 
 def test_a_followed_run_whose_log_is_cut_is_not_called_forged(here, server):
-    process = here.start(
-        "run",
-        "--stdin",
-        "--log-size=64K",
-        "--",
-        "sh",
-        "-c",
-        "seq 9000; cat; seq 99999",
-        stdin=subprocess.PIPE,
-        stdout=subprocess.DEVNULL,
-    )
+    (gate := here.home / "gate").mkdir()
+    script = f"seq 9000; until [ -e {gate}/open ]; do sleep 0.02; done; seq 99999"
+    flags = [f"--mount={gate}", "--log-size=64K"]
+    here.start("run", *flags, "--", "sh", "-c", script, stdout=subprocess.DEVNULL)
     box = Outseal(server.url, token=server.token)
     wait_for(box.live_runs)
     pieces, shown = iter(box.attach(run := box.live_runs()[0])), b""
     while not shown.endswith(b"\n9000\n"):
         shown += next(pieces).data
-    process.communicate(b"")
+    (gate / "open").touch()
     with pytest.raises(OutsealError, match="cannot be checked") as caught:
         list(pieces)
     assert caught.value.code == "too_large"
