@@ -20,7 +20,7 @@ from outseal import _request, _summary
 from outseal._program import STOP_SECONDS, log
 from outseal._threads import Cancellation, cancellable
 from outseal.aio import AsyncChannel
-from outseal.client import Channel, Job, Outseal, Run
+from outseal.client import Channel, Outseal, Run
 from outseal.errors import OutsealError
 from outseal.options import Options, Settings, merged
 

@@ -5,14 +5,12 @@
 
 import asyncio
 import pickle
-import subprocess
 from datetime import datetime, timedelta
 
 import pytest
 from test_python import client, place
 from test_python_server import all_refuse, relay
 
-from harness import wait_for
 from outseal import (
     AsyncOutseal,
     Conflict,
@@ -174,20 +172,17 @@ def test_the_live_run_of_another_process(here, client):
 
 
 def test_a_followed_run_whose_log_is_cut_is_not_called_forged(here, server):
-    (gate := here.home / "gate").mkdir()
-    script = f"seq 9000; until [ -e {gate}/open ]; do sleep 0.02; done; seq 99999"
-    flags = [f"--mount={gate}", "--log-size=64K"]
-    here.start("run", *flags, "--", "sh", "-c", script, stdout=subprocess.DEVNULL)
     box = Outseal(server.url, token=server.token)
-    wait_for(box.live_runs)
-    pieces, shown = iter(box.attach(run := box.live_runs()[0])), b""
-    while not shown.endswith(b"\n9000\n"):
-        shown += next(pieces).data
-    (gate / "open").touch()
-    with pytest.raises(OutsealError, match="cannot be checked") as caught:
-        list(pieces)
+    with Outseal() as other, other.channel("c").session(log_size="64K") as session:
+        job = session.start("seq 9000; cat; seq 99999", stream_stdin=True)
+        pieces, shown = iter(box.attach(job.id)), b""
+        while not shown.endswith(b"\n9000\n"):
+            shown += next(pieces).data
+        job.close_stdin()
+        with pytest.raises(OutsealError, match="cannot be checked") as caught:
+            list(pieces)
     assert caught.value.code == "too_large"
-    assert b"".join(piece.data for piece in box.attach(run)) == box.show(run.id).log()
+    assert b"".join(piece.data for piece in box.attach(job.id)) == box.show(job.id).log()
 
 
 def test_scripts_and_verifying_a_history(client):
