@@ -123,6 +123,26 @@ static int find_unchanged(struct writer *writer, const struct apply_step *step,
     return is_same && !(is_leaf && changed_while_read(found)) ? 0 : changed_meanwhile(err);
 }
 
+static int check_parent(const struct found_path *found, struct error *err)
+{
+    return faccessat(found->parent, ".", W_OK, AT_EACCESS) < 0 &&
+                   (errno == EACCES || errno == EROFS)
+               ? error_errno(err, errno, "cannot write in its folder")
+               : 0;
+}
+
+/* Checks the deepest folder that exists above a new path. */
+static int check_writable(struct writer *writer, const char *path, struct error *err)
+{
+    OWNED_FOUND_PATH found = {.parent = -1};
+    if (user_folder_find(writer->folder, path, false, &found, NULL, err) < 0)
+        return -1;
+    if (found.parent >= 0)
+        return check_parent(&found, err);
+    OWNED_MEMORY char *start = strndup(path, found.size);
+    return !start ? error_memory(err) : path[found.size] ? check_writable(writer, start, err) : 0;
+}
+
 /* Staging may have taken a long time, and its last files may have completed a store around the
  * first. Whatever is found here stops the change before any of it is made. */
 static int check_again(struct writer *writer, const struct apply_step *step, struct error *err)
@@ -134,9 +154,11 @@ static int check_again(struct writer *writer, const struct apply_step *step, str
         return -1;
     if (writes(step) && staged.kind != FOUND_ENTRY)
         return refuse_staged(staged.kind, err);
-    return found_leaf(step) && step->action != APPLY_NOTHING
-               ? find_unchanged(writer, step, &found, err)
-               : 0;
+    if (step->action == APPLY_NOTHING)
+        return 0;
+    if (!found_leaf(step))
+        return check_writable(writer, step->path, err);
+    return find_unchanged(writer, step, &found, err) < 0 ? -1 : check_parent(&found, err);
 }
 
 /* Removes each folder above a deleted path that is now empty, unless the change keeps it. */

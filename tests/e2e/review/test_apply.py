@@ -265,6 +265,19 @@ def test_a_file_system_without_modes_makes_no_file_look_edited(solo):
     assert read_tree(work) == {b"new": ("program", b"2")}
 
 
+@pytest.mark.parametrize("change", [{"d/f": b"2"}, {"d/f": b"1", "d/new/f": b""}, {}])
+def test_a_folder_that_cannot_be_written_changes_nothing(user, change):
+    before = {"a": b"1", "d/f": b"1"}
+    work = prepare(user, before, {"a": b"2"} | change)
+    subprocess.run(["chown", "-R", str(user.uid), work], check=True)
+    user.host("chmod 555 work/d")
+    user.refused("apply", *REFS, "work", code=2, says="nothing was changed")
+    assert read_tree(work) == tree(before)
+    user.host("chmod 755 work/d")
+    user.call("apply", *REFS, "work")
+    assert read_tree(work) == tree({"a": b"2"} | change)
+
+
 def test_pruned_content_changes_nothing(solo):
     work = prepare(solo, BEFORE, AFTER, BEFORE | OWN)
     solo.call("prune", "--keep", "1")
