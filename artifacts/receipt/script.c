@@ -14,7 +14,8 @@ void script_free(struct script *script)
     buffer_free(&script->text);
 }
 
-/* Describes how an interpreter's one-letter flags change where its program comes from. */
+/* Describes how an interpreter's one-letter flags change where its program comes from. The Python
+ * client repeats this file's rule in _script.py. */
 struct interpreter {
     const char *name;
     const char *gives_code;  /* These flags give the program itself, or name a module. */
