@@ -7,40 +7,96 @@ show another of the run's inputs in its place.
 
 import hashlib
 import io
+import itertools
+import os
 import posixpath
 import re
 
-from outseal._broker import route
+from outseal._broker import parsing, route
+from outseal._objects import Excerpt, Item
 from outseal._transport import Json, Transport
 from outseal.errors import NotFound
 from outseal.results import lossy
 
-INTERPRETER = re.compile(
-    r"(python|pypy|sh|bash|dash|zsh|node|bun|ruby|perl|Rscript|R|php|lua|julia)([0-9.].*)?"
-)
+SHELLS = ("sh", "bash", "dash", "zsh")
+# Each interpreter has the one-letter flags that give the program itself or name a module, and then
+# the flags that take another value.
+INTERPRETERS = {
+    **dict.fromkeys(["python", "pypy"], ("cm", "WX")),
+    **dict.fromkeys(["sh", "dash", "zsh"], ("", "o")),
+    **dict.fromkeys(["node", "bun"], ("ep", "r")),
+    **dict.fromkeys(["Rscript", "R"], ("e", "")),
+    "bash": ("", "oO"),
+    "ruby": ("e", "Ir"),
+    "perl": ("eE", "IMm"),
+    "php": ("r", "d"),
+    "lua": ("e", "l"),
+    "julia": ("eE", "t"),
+}
 EMPTY = f"sha256:{hashlib.sha256().hexdigest()}"
 MAX_BYTES = 1 << 20
 
 
 def _program(argv: list[str]) -> str:
-    """Returns the word that names the program's file, or "-" for stdin."""
-    if not INTERPRETER.fullmatch(posixpath.basename(argv[0])):
-        return argv[0]
-    for word in argv[1:]:
-        if word in ("-", "-s", "/dev/stdin"):
-            break
-        if not word.startswith("-"):
-            return word
+    """Returns the word that names the program's file, "-" for stdin, or ""."""
+    words = iter(argv)
+    if argv and posixpath.basename(argv[0]) == "env":
+        words = itertools.dropwhile(lambda word: "=" in word, argv[1:])
+    command = next(words, "")
+    name = re.split("[0-9.]", posixpath.basename(command))[0]
+    if name not in INTERPRETERS:
+        return command
+    gives_code, takes_value = INTERPRETERS[name]
+    for word in words:
+        if word == "-" or not word.startswith("-"):
+            return "-" if word == "/dev/stdin" else word
+        if word.startswith("--"):
+            continue
+        plain = "".join(itertools.takewhile(lambda letter: letter not in takes_value, word))
+        if any(letter in gives_code for letter in plain):
+            return ""
+        if name in SHELLS and "s" in word:
+            return "-"
+        if word != plain and (name in SHELLS or len(word) == len(plain) + 1):
+            next(words, "")  # This is the flag's value.
     return "-"
 
 
+def _find_in_folder(transport: Transport, run: Json, digest: str, path: str) -> str:
+    """Returns the digest of a file in a folder input."""
+    with parsing("the content that it sent"):
+        # This has the folders that lead to the script, if the script can be read.
+        excerpt = Excerpt(transport.fetch(route(run["id"], "excerpt"), part="summary"))
+        item: Item | None = Item("folder", digest=digest.removeprefix("sha256:"))
+        for name in filter(None, os.fsencode(path).split(b"/")):
+            node = item.digest if item and item.type == "folder" else None
+            item = excerpt.folder(node).get(name) if node and node in excerpt else None
+    if not item or item.type != "file":
+        raise NotFound(
+            f"{run['id']} runs {path!r} of an input, which is no file, or is empty, over 1 MiB, or "
+            "no longer in the store",
+            "not_found",
+        )
+    return f"sha256:{item.digest}"
+
+
+def _find_input(transport: Transport, run: Json, program: str) -> str | None:
+    """Returns the digest of the file in /inbox that `program` names, if there is one."""
+    name, _, within = program.removeprefix("/inbox/").partition("/")
+    wanted = (name, "folder" if within.strip("/") else "file")
+    for item in run["inputs"] if program.startswith("/inbox/") else ():
+        if (item["name"], item["type"]) == wanted:
+            digest: str = item["digest"]
+            return _find_in_folder(transport, run, digest, within) if within.strip("/") else digest
+    return None
+
+
 def read(transport: Transport, run: Json) -> str | None:
-    if run["kind"] != "run" or not run["argv"]:
+    if run["kind"] != "run":
         return None
     program = _program(run["argv"])
-    files = {f"/inbox/{item['name']}": item for item in run["inputs"] if item["type"] == "file"}
-    file = run["code"] or files.get(program)
-    digest = file["digest"] if file else run["stdin"] if program == "-" else None
+    file = run["code"]["digest"] if run["code"] else _find_input(transport, run, program)
+    digest = file or (run["stdin"] if program == "-" else None)
     if not digest:
         return None
     content = io.BytesIO()

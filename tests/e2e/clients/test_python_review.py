@@ -185,6 +185,27 @@ def test_a_followed_run_whose_log_is_cut_is_not_called_forged(here, server):
     assert b"".join(piece.data for piece in box.attach(job.id)) == box.show(job.id).log()
 
 
+def test_the_client_and_the_broker_choose_the_same_script(here, server):
+    here.host("mkdir -p d/e; echo '# file' >s; echo '# inner' >d/e/s; ln -s e/s d/link")
+    commands = {
+        "python3 -s -W ignore -Xdev /inbox/s": "# file\n",
+        "env A=1 bash --norc -euo pipefail /inbox/d/e//s": "# inner\n",
+        "sh -c /inbox/s": "# file\n",
+        "sh -es argument": "# stdin\n",
+        "python3 /dev/stdin": "# stdin\n",
+        "python3 -mtokenize": None,
+        "python3 -c pass /inbox/s": None,
+    }
+    box = Outseal(server.url, token=server.token)
+    for command, script in commands.items():
+        flags = ["-i", "s=s", "-i", "d=d", "--stdin"]
+        run = here.run(command.split(), *flags, feed=b"# stdin\n", code=None)["id"]
+        assert box.show(run).script() == script, command
+        server.read(f"/v1/runs/{run}/script", status=200 if script else 404)
+    with pytest.raises(NotFound, match="no file"):
+        box.show(here.run(["sh", "/inbox/d/link"], "-i", "d=d")["id"]).script()
+
+
 def test_scripts_and_verifying_a_history(client):
     work = client.channel("work")
     inputs = {"a.py": b"print(1)", "b.py": b"print(2)"}
