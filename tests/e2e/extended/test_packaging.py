@@ -3,6 +3,8 @@
 import shlex
 import subprocess
 
+import pytest
+
 from harness import MIB, REPO, example, make_wheel, need_tools
 from images import Image, file, run_recipe
 
@@ -32,6 +34,14 @@ def test_the_python_recipe_builds_a_small_image_that_works(solo):
     assert solo.sh(f"greet; python -c '{source}'")["stdout"] == "hello from the wheel\nTrue\n"
     assert solo.json("drill")["drill"]["held"]
     solo.call("verify", "c", "--require=hermetic")
+
+
+@pytest.mark.long
+def test_numpy_finds_its_linear_algebra_libraries_in_the_recipes_image(solo):
+    run_recipe(HERE / "build-python", "numpy.tar", "python3-numpy", cwd=solo.home)
+    solo.call("image", "import", "numpy:1", "numpy.tar")
+    source = "import numpy; print(round(numpy.linalg.det(numpy.eye(3) * 2)))"
+    assert solo.py(source, "--image=numpy:1")["stdout"] == "8\n"
 
 
 def test_the_timers_units_are_sound_and_its_command_refreshes(solo, network):
