@@ -61,8 +61,10 @@ static const char *find_program(const json_t *argv)
     const struct interpreter *interpreter = find_interpreter(word_at(argv, i));
     if (!interpreter)
         return word_at(argv, i);
-    for (i++; word_at(argv, i)[0] == '-' && word_at(argv, i)[1]; i++) {
-        const char *letters = word_at(argv, i) + 1;
+    const char *flag;
+    for (i++; (flag = json_string_value(json_array_get(argv, i))) && flag[0] == '-' && flag[1];
+         i++) {
+        const char *letters = flag + 1;
         if (letters[0] == '-')
             continue;
         size_t with_value = strcspn(letters, interpreter->takes_value);

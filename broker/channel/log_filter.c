@@ -56,7 +56,7 @@ int log_filter_check(const struct log_filter *filter, struct error *err)
 void log_matcher_free(struct log_matcher *matcher)
 {
     buffer_free(&matcher->required);
-    buffer_free(&matcher->word);
+    buffer_free(&matcher->phrase);
 }
 
 static bool is_status(const struct log_filter *filter, const char *status)
@@ -97,17 +97,36 @@ int log_matcher_prepare(struct log_matcher *matcher, struct store *store,
     if (filter->status && !is_status(filter, "success") && !is_status(filter, "unsuccessful") &&
         !is_status(filter, "exited"))
         require_member(matcher, "status", strlen("status"), filter->status);
-    /* The text may span several words of a command, which are separate strings in a statement. */
-    const char *longest = "";
-    for (const char *word = filter->text ?: ""; *word; word += strcspn(word, " ") ?: 1)
-        longest = strcspn(word, " ") > strcspn(longest, " ") ? word : longest;
-    append_escaped(&matcher->word, longest, strcspn(longest, " "));
-    return buffer_check(&matcher->required, err) < 0 ? -1 : buffer_check(&matcher->word, err);
+    if (filter->text)
+        append_escaped(&matcher->phrase, filter->text, strlen(filter->text));
+    return buffer_check(&matcher->required, err) < 0 ? -1 : buffer_check(&matcher->phrase, err);
 }
 
 static bool contains(const struct buffer *text, const char *part)
 {
     return memmem(buffer_text(text), text->size, part, strlen(part));
+}
+
+/* The text may span several words of a command, which are separate strings in a statement. So each
+ * of its spaces also matches the punctuation between two strings. */
+static bool has_phrase(const char *statement, const char *phrase)
+{
+    static const char between[] = "\",\"";
+    phrase += strspn(phrase, " ");
+    size_t first = strcspn(phrase, " ");
+    const char *end = statement + strlen(statement);
+    for (const char *start = statement;
+         (start = memmem(start, (size_t)(end - start), phrase, first)); start++) {
+        const char *at = start;
+        const char *wanted = phrase;
+        for (; *wanted &&
+               (*at == *wanted || (*wanted == ' ' && strncmp(at, between, strlen(between)) == 0));
+             wanted++)
+            at += *at == *wanted ? 1 : strlen(between);
+        if (!*wanted)
+            return true;
+    }
+    return false;
 }
 
 /* Returns 1 if any input, or stdin, is an object that contains the text. */
@@ -160,8 +179,8 @@ int log_matcher_may_match(const void *context, const struct buffer *statement, s
         return 0;
     /* A long command is stored apart from the statement, and a word that is not UTF-8 is encoded.
      */
-    if (!filter->text || strstr(text, buffer_text(&matcher->word)) || strstr(text, "\"argv\":{") ||
-        strstr(text, "{\"base64\":"))
+    if (!filter->text || has_phrase(text, buffer_text(&matcher->phrase)) ||
+        strstr(text, "\"argv\":{") || strstr(text, "{\"base64\":"))
         return 1;
     /* A script may be anywhere in a folder input. */
     if (strstr(text, "\"type\":\"folder\"") && strstr(text, "\"/inbox/"))

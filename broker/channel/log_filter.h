@@ -25,7 +25,7 @@ struct log_matcher {
     struct store *store;
     const struct log_filter *filter;
     struct buffer required; /* lists the strings that a matching statement must contain */
-    struct buffer word; /* the longest word of the filter's text, as a statement would have it */
+    struct buffer phrase;   /* the filter's text, as a statement would have it */
 };
 
 #define OWNED_LOG_MATCHER OWNED(log_matcher_free) struct log_matcher

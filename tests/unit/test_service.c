@@ -56,9 +56,12 @@ static void a_target_is_split_before_it_is_decoded(void **state)
 
 static void only_a_get_is_open_to_a_reader(void **state)
 {
+    /* A tunnel to a session's port begins with a GET, but can change the session's files. */
     for (const struct route *route = routes; route->method; route++)
         if (route->access != ACCESS_WORKER)
-            assert_int_equal(route->access == ACCESS_WRITE, strcmp(route->method, "GET") != 0);
+            assert_int_equal(route->access == ACCESS_WRITE,
+                             strcmp(route->method, "GET") != 0 ||
+                                 route->handle == route_session_port);
 }
 
 static int parse_nested(const char *before, unsigned depth)

@@ -112,7 +112,7 @@ static int logs(struct broker *broker, const struct arguments *arguments, struct
     OWNED_ENTRY entry = {0};
     json_auto_t *live = NULL;
     bool follows = arguments_has(arguments, "follow");
-    if (live_run_resolve(broker, arguments_operand(arguments, 0), follows, &entry, &live, err) < 0)
+    if (live_run_resolve(broker, arguments_operand(arguments, 0), true, &entry, &live, err) < 0)
         return -1;
     if (live)
         return broker->backend->follow(broker, value_text(live, "id"), follows, streams, err);
@@ -132,7 +132,7 @@ const struct command command_logs = {
     .min_operands = 1,
     .max_operands = 1,
     .summary = "Print a run's stdout and stderr, even if it has not ended",
-    .details = "Each stream goes to the same stream of this command. With --follow, a channel's\n"
+    .details = "Each stream goes to the same stream of this command. A channel's\n"
                "name stands for its live run if it has one.\n",
     .flags =
         (const struct flag[]){{"follow", NULL, "Keep printing until the run ends", .letter = 'f'},

@@ -230,8 +230,9 @@ def test_every_command_has_help(solo):
     overview = solo.text("--help")
     names = re.findall(r"^  (\w+(?: [a-z]+)?) +[A-Z]", overview, re.MULTILINE)
     assert " ".join(names) == (
-        "run exec session start session ls session stop session forward "
-        "put ls cat get tar diff channels log show fork reset verify why replay report receipt "
+        "run exec session start session ls session stop session forward ps cancel logs "
+        "put ls cat get tar diff apply channels log show fork reset merge drop rename "
+        "verify why replay report receipt "
         "export import checkpoint key show key ls key rotate key trust key distrust image pull "
         "image import image commit image ls image refresh image rm grants drill doctor seal fsck "
         "prune gc backup serve token create token ls token revoke mcp worker"

@@ -102,6 +102,14 @@ def test_the_script_is_shown_however_it_was_sent(cli, solo, request, way):
     assert run in cli.text("log", "c") and run in cli.text("show", run)
 
 
+def test_a_phrase_is_found_within_a_word_and_across_words(cli):
+    across = cli.run(["echo", "step", "7", 'of "9"'])["id"]
+    within = cli.run(["echo", 'step 7 of "9"'])["id"]
+    cli.run(["echo", "step", "8", "of", "7"])
+    assert found(cli, '--grep=ep 7 of "9') == [within, across]
+    assert found(cli, "--grep= 7 ") == [within, across]
+
+
 def test_an_interpreters_flags_decide_what_its_script_is(cli):
     cli.host("mkdir d; echo '# marker' | tee s >d/s; ln -s s d/link")
     inputs = "-i", "s=s", "-i", "d=d", "--stdin"

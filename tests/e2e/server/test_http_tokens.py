@@ -54,6 +54,8 @@ def expected(method, path, kind):
         return 404 if kind in OUTSIDERS else 403  # The policy allows no session.
     if "{channel}/session" in path:
         return 404  # The channel has none. test_http_sessions.py asks about one that has.
+    if path.endswith("/script"):
+        return 404  # The head has none. test_http_review.py asks about a run that has.
     if path.endswith("/seal") and kind not in OUTSIDERS:
         return 409  # No outbox has been kept.
     about_the_channel = "{" in path or (method, path) == ("POST", "/v1/runs")
@@ -72,16 +74,22 @@ def test_every_route_with_every_kind_of_token(callers, module_box, kind):
         "run": {"argv": ["true"], "channel": "team/a"},
         "fork": {"from": "team/a"},
         "reset": {"to": "team/a"},
+        "merge": {"from": "team/a"},
+        "drop": {},
+        "rename": {"to": f"team/a/{kind}-renamed"},
         "putFile": b"1\n",
         "putTar": tar_of({"g": b""}),
         "upload": tar_of({"g": b""}),
     }
     bodies_that_make_no_entry = {"startSession": {"channel": "team/a"}, "sendInput": {}}
     headers = {"Authorization": "Basic YTpi"} if kind == "basic" else {}
+    own_channels = {name: f"team/a/{kind}-{name}" for name in ("fork", "drop", "rename")}
+    for name in "drop", "rename":
+        module_box.call("fork", "team/a", own_channels[name])
     entries = len(module_box.json("log"))
     for (method, path), operation in OPERATIONS.items():
         name, status = operation["operationId"], expected(method, path, kind)
-        channel = quote(f"team/a/{kind}" if name == "fork" else "team/a", safe="")
+        channel = quote(own_channels.get(name, "team/a"), safe="")
         target = path.format(ref="team%2Fa", channel=channel, path="f", port=8000)
         body = (bodies | bodies_that_make_no_entry).get(name)
         answer = callers[kind].call(method, target, body, None, **headers)
@@ -90,7 +98,8 @@ def test_every_route_with_every_kind_of_token(callers, module_box, kind):
             callers[kind].call("HEAD", target, status=status, **headers)
         if kind in OUTSIDERS and status == 200:
             assert b'"team/a"' not in answer.data
-        entries += status == 200 and name in bodies
+        if status == 200 and name in bodies:
+            entries += 2 if name == "rename" else 1
     assert len(module_box.json("log")) == entries
 
 
@@ -187,12 +196,12 @@ def test_a_broken_policy_is_not_quoted_to_a_scoped_token(server, solo):
     assert "neighbour" not in problem["detail"] and str(solo.home) not in problem["detail"]
 
 
-def test_nothing_is_given_by_digest(server):
+def test_no_content_and_no_hidden_entry_is_given_by_digest(server):
     mine = server.client("mine", "--prefix=mine")
     run = server.sh("echo classified >f", channel="theirs")
     for digest in (sha256(b"classified\n"), run["state"], run["entry"]):
-        for caller in (mine, server):
-            caller.get(f"/v1/runs/{digest}", status=400)
+        for caller in [mine] if digest == run["entry"] else [mine, server]:
+            caller.get(f"/v1/runs/{digest}", status=404)
             caller.get(f"/v1/runs/{digest[7:]}", status=404)
             run_request = {"argv": ["true"], "inputs": {"i": f"@{digest}"}}
             assert caller.call("POST", "/v1/runs", run_request, None).status in (404, 422)

@@ -24,10 +24,6 @@ def changes(run):
     return {change["path"]: change["change"] for change in run["changes"]}
 
 
-def execution(box, ref="c"):
-    return box.statement(ref)["predicate"]["buildDefinition"]["internalParameters"]["execution"]
-
-
 def test_a_process_outlives_its_command_and_every_step_is_an_entry(limited, start_limited):
     limited.sh("echo before > kept")
     session, seconds = start_limited(), unique_seconds()
@@ -235,7 +231,7 @@ def test_a_stop_cancels_a_running_command_and_seals_the_rest(solo, start):
     assert b"the session was stopped" in process.stderr.read()
     command = solo.json("show", end["parent"])
     assert (changes(command), command["pause"]) == ({"file": "added"}, "ended")
-    assert end["exit_code"] == 0 and execution(solo)["ended"] == "stop"
+    assert end["exit_code"] == 0 and solo.execution()["ended"] == "stop"
 
 
 def test_a_caller_that_stops_reading_cannot_keep_the_session_from_ending(solo, start):
@@ -263,7 +259,7 @@ def test_an_end_seals_what_was_written_since_the_last_command(solo, start, reaso
     wait_for(session.has_ended)
     end = solo.json("show", "c")
     assert (changes(end), end["session_event"]) == ({"late": "added"}, "end")
-    assert execution(solo)["ended"] == reason
+    assert solo.execution()["ended"] == reason
     assert not processes_with(seconds) and not cgroups_of(end["id"]) and not solo.workspaces()
     assert not list((solo.store / "sessions").iterdir())
 
