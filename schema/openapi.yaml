@@ -64,6 +64,7 @@ paths:
         - $ref: '#/components/parameters/Kind'
         - $ref: '#/components/parameters/FinishedSince'
         - $ref: '#/components/parameters/Grep'
+        - $ref: '#/components/parameters/NamedDigest'
       responses:
         '200':
           description: A page
@@ -664,6 +665,7 @@ paths:
         - $ref: '#/components/parameters/Kind'
         - $ref: '#/components/parameters/FinishedSince'
         - $ref: '#/components/parameters/Grep'
+        - $ref: '#/components/parameters/NamedDigest'
       responses:
         '200':
           description: A page
@@ -1255,6 +1257,11 @@ components:
       in: query
       description: Only the runs whose command or script contains this text
       schema: {$ref: '#/components/schemas/Text'}
+    NamedDigest:
+      name: digest
+      in: query
+      description: Only the entries whose receipt has this SHA-256, or has too many files to list them all
+      schema: {type: string, pattern: '^[0-9a-f]{64}$'}
     SessionId:
       name: id
       in: query

@@ -79,6 +79,8 @@ struct backend {
     int (*verify)(const struct broker *broker, const char *ref,
                   const struct verify_request *request, struct verification *result,
                   struct error *err);
+    int (*report)(const struct broker *broker, const char *ref, const char *checkpoint,
+                  const struct sink *to, struct error *err);
     int (*export)(const struct broker *broker, const struct export_request *request,
                   const struct sink *to, struct export_result *result, struct error *err);
     int (*checkpoint)(const struct broker *broker, struct checkpoint *checkpoint,

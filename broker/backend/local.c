@@ -11,6 +11,7 @@
 #include "broker/cluster/job_runner.h"
 #include "broker/core/log_merkle.h"
 #include "broker/grants/history.h"
+#include "broker/report/report.h"
 #include "broker/run/late_seal.h"
 #include "broker/run/recovery.h"
 #include "broker/session/holder_process.h"
@@ -108,6 +109,7 @@ static const struct backend local_backend = {
     .tar = retrieve_tar,
     .receipt = retrieve_receipt,
     .verify = verify_ref,
+    .report = report_write,
     .export = export_bundle,
     .checkpoint = sign_checkpoint,
     .public_key = describe_key,

@@ -33,6 +33,7 @@ static const struct backend remote_backend = {
     .tar = remote_tar,
     .receipt = remote_receipt,
     .verify = remote_verify,
+    .report = remote_report,
     .export = remote_export,
     .checkpoint = remote_checkpoint,
     .public_key = remote_public_key,

@@ -20,3 +20,6 @@ struct log_range {
  * entry that the caller may see. */
 int channel_history(const struct broker *broker, const char *name, struct log_range *span,
                     entry_visitor *visit, void *context, struct error *err);
+/* This has the form of channel_history, for code that may be listing a server's log. */
+typedef int history_lister(const struct broker *broker, const char *name, struct log_range *span,
+                           entry_visitor *visit, void *context, struct error *err);

@@ -5,13 +5,14 @@
 #include "artifacts/receipt/json_values.h"
 #include "artifacts/receipt/labels.h"
 #include "artifacts/receipt/script.h"
+#include "artifacts/receipt/statement.h"
 #include "base/text.h"
 #include "broker/core/exit_status.h"
 
 bool log_filter_is_set(const struct log_filter *filter)
 {
     return filter && ((filter->labels && filter->labels->size > 0) || filter->status ||
-                      filter->kind || filter->since.text[0] || filter->text);
+                      filter->kind || filter->since.text[0] || filter->text || filter->digest);
 }
 
 static int check_choice(const char *what, const char *given, const char *const *choices,
@@ -41,6 +42,15 @@ int log_filter_check_kind(const char *kind, struct error *err)
     for (enum entry_kind each = 0; each < ENTRY_UNKNOWN; each++)
         choices[each] = entry_kind_name(each);
     return check_choice("kind", kind, choices, COUNT_OF(choices), err);
+}
+
+int log_filter_check_digest(const char *hex, struct error *err)
+{
+    size_t size = 2 * sizeof(struct digest);
+    return strspn(hex, "0123456789abcdef") == size && !hex[size]
+               ? 0
+               : error_set(err, ERROR_INVALID,
+                           "give a SHA-256 digest as 64 hex digits in lower case");
 }
 
 int log_filter_check(const struct log_filter *filter, struct error *err)
@@ -161,6 +171,8 @@ int log_matcher_may_match(const void *context, const struct buffer *statement, s
     const char *text = buffer_text(statement);
     if (strstr(text, "\"kind\":\"drop\"") || strstr(text, "\"kind\":\"rename\""))
         return 1;
+    if (filter->digest && !strstr(text, filter->digest) && !strstr(text, STATEMENT_LACKS_FILES))
+        return 0;
     for (const char *part = NULL; (part = buffer_next_item(&matcher->required, part));)
         if (!strstr(text, part))
             return 0;
@@ -211,7 +223,9 @@ int log_matcher_matches(const struct log_matcher *matcher, const struct entry *e
     const struct log_filter *filter = matcher->filter;
     bool is_run = entry->kind == ENTRY_RUN;
     bool is_success = !is_run || status_is_success(&entry->outcome);
-    if (!labels_are_in(filter->labels, entry->request) ||
+    /* Only these two kinds have come past the test of the digest without meeting it. */
+    if ((filter->digest && (entry->kind == ENTRY_DROP || entry->kind == ENTRY_RENAME)) ||
+        !labels_are_in(filter->labels, entry->request) ||
         (filter->kind && strcmp(filter->kind, entry_kind_name(entry->kind)) != 0) ||
         strcmp(entry->finished.text, filter->since.text) < 0 ||
         (filter->status && !is_status(filter, is_success ? "success" : "unsuccessful") &&

@@ -12,12 +12,16 @@ struct log_filter {
     const char *kind;
     struct timestamp since; /* The entry must have finished at this time or later. */
     const char *text;       /* The run's command or its script must contain this. */
+    /* The entry's statement must have this digest, in hex, or be one that cannot list all its
+     * files. */
+    const char *digest;
 };
 
 /* The filter may be NULL. */
 bool log_filter_is_set(const struct log_filter *filter);
 int log_filter_check(const struct log_filter *filter, struct error *err);
 int log_filter_check_status(const char *status, struct error *err);
+int log_filter_check_digest(const char *hex, struct error *err);
 int log_filter_check_kind(const char *kind, struct error *err);
 
 /* A zeroed matcher is empty. */

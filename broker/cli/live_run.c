@@ -38,3 +38,22 @@ int live_run_resolve(const struct broker *broker, const char *ref, bool by_chann
     entry_free(entry);
     return *live ? 0 : ref_resolve(broker, ref, entry, err);
 }
+
+int live_run_find_session(const struct broker *broker, const char *name, struct buffer *channel,
+                          struct error *err)
+{
+    json_auto_t *sessions = NULL;
+    bool is_id = strncmp(name, ENTRY_ID_PREFIX, strlen(ENTRY_ID_PREFIX)) == 0;
+    if (is_id && broker->backend->session_list(broker, &sessions, err) < 0)
+        return -1;
+    size_t count = !is_id;
+    for (size_t i = 0; i < json_array_size(sessions); i++)
+        if (ref_begins_id(name, value_text(json_array_get(sessions, i), "id")) && count++ == 0)
+            buffer_printf(channel, "%s", value_text(json_array_get(sessions, i), "channel"));
+    if (count != 1)
+        return error_set(err, ERROR_NOT_FOUND,
+                         "'%s' is not the id of one live session; 'outseal session ls' lists them",
+                         name);
+    buffer_printf(channel, "%s", is_id ? "" : name);
+    return buffer_check(channel, err);
+}

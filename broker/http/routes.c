@@ -88,7 +88,7 @@ static int check_requirements(const char *text, struct error *err)
 #define LABELLED REPEATS("label", labels_check_one)
 #define FILTERED LABELLED, TAKES("status", log_filter_check_status), \
     TAKES("kind", log_filter_check_kind), TAKES("since", json_validate_check_any_text), \
-    TAKES("grep", json_validate_check_any_text)
+    TAKES("grep", json_validate_check_any_text), TAKES("digest", log_filter_check_digest)
 #define OF_PATCH TAKES("since", ref_check), TAKES("path", json_validate_check_any_text), \
     TAKES("all", check_switch)
 #define DOWNLOAD .duration = ROUTE_SLOW, .streams = true

@@ -8,6 +8,7 @@
 #include "artifacts/image/local_source.h"
 #include "artifacts/image/user_home.h"
 #include "broker/cache/unpacked_image.h"
+#include "broker/channel/ref.h"
 #include "broker/core/cache_folder.h"
 #include "broker/images/commit.h"
 #include "broker/retention/writer_lease.h"
@@ -290,12 +291,43 @@ static int not_listed(const char *name, struct error *err)
     return error_set(err, ERROR_NOT_FOUND, "there is no image %s; see 'outseal image ls'", name);
 }
 
+/* Returns 1 if the text is a digest with no name, or 0. The start of a digest, as `image ls` prints
+ * it, stands for the one listed digest that begins that way. */
+static int parse_bare_digest(struct store *store, const char *text, struct digest *digest,
+                             struct error *err)
+{
+    struct digest range[2];
+    if (image_digest_parse(text, digest))
+        return 1;
+    if (!ref_is_digest(text) ||
+        digest_parse_start(text + strlen(REF_DIGEST_PREFIX),
+                           strlen(text + strlen(REF_DIGEST_PREFIX)), range, err) < 0)
+        return 0;
+    OWNED_BUFFER names = {0};
+    bool is_found = false;
+    if (catalog_list(store, &names, err) < 0)
+        return -1;
+    for (const char *name = NULL; (name = buffer_next_item(&names, name));) {
+        OWNED_IMAGE image = {0};
+        if (catalog_get(store, name, &image, err) < 0)
+            return -1;
+        if (strncasecmp(digest_name(&image.digest).text, text, strlen(text)) != 0)
+            continue;
+        if (is_found && !digest_equal(digest, &image.digest))
+            return error_set(err, ERROR_INVALID, "several digests begin with %s; give more digits",
+                             text);
+        *digest = image.digest;
+        is_found = true;
+    }
+    return is_found ? 1 : not_listed(text, err);
+}
+
 int images_find(const struct broker *broker, const struct policy *policy, const char *text,
                 struct image *image, struct error *err)
 {
     struct image_name name;
-    bool bare = image_digest_parse(text, &name.digest);
-    if (!bare && image_name_parse(text, &name, err) < 0)
+    int bare = parse_bare_digest(broker->store, text, &name.digest, err);
+    if (bare < 0 || (!bare && image_name_parse(text, &name, err) < 0))
         return -1;
     int found = bare ? 0 : catalog_get(broker->store, name.text, image, err);
     const struct image_name *within = bare ? NULL : &name;
@@ -398,9 +430,10 @@ int images_remove(const struct broker *broker, const char *text, struct buffer *
                   struct error *err)
 {
     struct image_name name;
-    bool bare = image_digest_parse(text, &name.digest);
-    if (store_check_ours(broker->store, err) < 0 ||
-        (!bare && image_name_parse(text, &name, err) < 0))
+    int bare = store_check_ours(broker->store, err) < 0
+                   ? -1
+                   : parse_bare_digest(broker->store, text, &name.digest, err);
+    if (bare < 0 || (!bare && image_name_parse(text, &name, err) < 0))
         return -1;
     int found = bare ? remove_by_digest(broker->store, &name.digest, names, err)
                      : remove_by_name(broker->store, name.text, names, err);

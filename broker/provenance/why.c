@@ -9,6 +9,7 @@
 #include "artifacts/receipt/session_entry.h"
 #include "artifacts/receipt/statement.h"
 #include "base/text.h"
+#include "broker/channel/ref.h"
 #include "broker/verify/verify.h"
 #include "broker/view/describe.h"
 
@@ -38,6 +39,7 @@ struct why_match {
 
 struct why_search {
     const struct broker *broker;
+    const struct why_server *server; /* or NULL */
     const char *file;
     struct digest digest;
     struct why_match current; /* the best match in the entry being examined */
@@ -85,29 +87,30 @@ static int offer_change(void *search, const struct change *change, struct error 
     return 0;
 }
 
-static int examine(struct why_search *search, const struct digest *digest, struct error *err)
+static int examine(void *context, const struct entry *entry, struct error *err)
 {
-    OWNED_ENTRY entry = {0};
-    if (broker_read(search->broker, digest, &entry, err) < 0)
+    struct why_search *search = context;
+    if (search->server && !entry->files_complete &&
+        search->server->prefetch_entry(search->broker, entry, err) < 0)
         return -1;
-    search->current = (struct why_match){.link = entry.self, .started = entry.started};
+    search->current = (struct why_match){.link = entry->self, .started = entry->started};
     snprintf(search->current.session, sizeof search->current.session, "%s",
-             session_entry_id(&entry));
-    if ((entry.files_complete ? verify_subjects(&entry, offer_subject, search, err)
-                              : diff_states(search->broker->store, &entry.parent_state,
-                                            &entry.state, offer_change, search, err)) < 0)
-        return error_wrap(err, "%s", entry.self.id);
-    offer(search, &entry.artifact, LIKE_AN_ARTIFACT, "artifact", "");
-    for (size_t i = 0; entry.kind == ENTRY_RUN && i < COUNT_OF(entry.streams); i++)
-        if (entry.streams[i].produced > 0) {
-            offer(search, &entry.streams[i].kept.digest, LIKE_A_LOG, entry_stream_name(i), "");
-            offer(search, &entry.streams[i].whole, LIKE_A_LOG, entry_stream_name(i), "");
+             session_entry_id(entry));
+    if ((entry->files_complete ? verify_subjects(entry, offer_subject, search, err)
+                               : diff_states(search->broker->store, &entry->parent_state,
+                                             &entry->state, offer_change, search, err)) < 0)
+        return error_wrap(err, "%s", entry->self.id);
+    offer(search, &entry->artifact, LIKE_AN_ARTIFACT, "artifact", "");
+    for (size_t i = 0; entry->kind == ENTRY_RUN && i < COUNT_OF(entry->streams); i++)
+        if (entry->streams[i].produced > 0) {
+            offer(search, &entry->streams[i].kept.digest, LIKE_A_LOG, entry_stream_name(i), "");
+            offer(search, &entry->streams[i].whole, LIKE_A_LOG, entry_stream_name(i), "");
         }
-    if (entry.has_stdin && digest_equal(&entry.stdin_digest, &search->digest))
-        search->reader = entry.self;
-    for (size_t i = 0; i < entry.input_count; i++)
-        if (digest_equal(&entry.inputs[i].digest, &search->digest))
-            search->reader = entry.self;
+    if (entry->has_stdin && digest_equal(&entry->stdin_digest, &search->digest))
+        search->reader = entry->self;
+    for (size_t i = 0; i < entry->input_count; i++)
+        if (digest_equal(&entry->inputs[i].digest, &search->digest))
+            search->reader = entry->self;
 
     if (search->current.likeness == LIKE_NOTHING)
         return 0;
@@ -127,7 +130,8 @@ static int best_first(const void *left, const void *right)
     return strcmp(a->started.text, b->started.text);
 }
 
-static int find_writers(struct why_search *search, struct error *err)
+/* Sets `untrusted` if an entry that may have written the file can no longer be trusted. */
+static int search_store(struct why_search *search, bool *untrusted, struct error *err)
 {
     struct store *store = search->broker->store;
     OWNED_BUFFER words = {0};
@@ -137,13 +141,25 @@ static int find_writers(struct why_search *search, struct error *err)
     if (log_search(store, LOG_IMPORTED, &words, &candidates, err) < 0 ||
         log_search(store, LOG_OWN, &words, &candidates, err) < 0)
         return -1;
-    bool untrusted = false;
     BUFFER_EACH (const struct digest, digest, &candidates) {
-        bool failed = examine(search, digest, err) < 0;
+        OWNED_ENTRY entry = {0};
+        bool failed = broker_read(search->broker, digest, &entry, err) < 0 ||
+                      examine(search, &entry, err) < 0;
         if (failed && !keyring_is_revoked_error(err))
             return -1;
-        untrusted |= failed;
+        *untrusted |= failed;
     }
+    return 0;
+}
+
+static int find_writers(struct why_search *search, struct error *err)
+{
+    bool untrusted = false;
+    struct digest_text hex = digest_hex(&search->digest);
+    struct log_range all = {.most = UINT64_MAX, .filter = &(struct log_filter){.digest = hex.text}};
+    if ((search->server ? search->server->history(search->broker, NULL, &all, examine, search, err)
+                        : search_store(search, &untrusted, err)) < 0)
+        return -1;
     if (search->matches.size > 0) {
         qsort(search->matches.data, search->matches.size / sizeof(struct why_match),
               sizeof(struct why_match), best_first);
@@ -158,6 +174,17 @@ static int find_writers(struct why_search *search, struct error *err)
                      untrusted ? "trusted " : "", search->file);
 }
 
+/* With a server, this also fetches the objects that describing the entry needs. */
+static int read_linked(const struct why_search *search, const struct entry_link *link,
+                       struct entry *entry, struct error *err)
+{
+    if (!search->server)
+        return broker_read(search->broker, &link->digest, entry, err);
+    if (ref_resolve(search->broker, digest_name(&link->digest).text, entry, err) < 0)
+        return -1;
+    return search->server->prefetch_entry(search->broker, entry, err);
+}
+
 static int describe_step(struct why_search *search, const struct entry_link *link, uint64_t depth,
                          json_t **out, struct error *err);
 
@@ -170,11 +197,13 @@ static int add_earlier(struct why_search *search, const struct entry_link *link,
         digest_set_has(&search->described, &link->digest))
         return 0;
     if (describe_step(search, link, depth - 1, &earlier, err) < 0) {
-        if (!keyring_is_revoked_error(err))
+        bool is_hidden = search->server && err->kind == ERROR_NOT_FOUND;
+        if (!is_hidden && !keyring_is_revoked_error(err))
             return -1;
         json_decref(earlier);
         earlier = json_pack("{ss sb ss}", "id", link->id, "trusted", false, "verdict",
-                            "its signature no longer counts");
+                            is_hidden ? "it is out of this token's scope"
+                                      : "its signature no longer counts");
     }
     return json_object_set(to, key, earlier) < 0 ? error_memory(err) : 0;
 }
@@ -184,7 +213,7 @@ static int describe_with_sources(struct why_search *search, const struct entry_l
                                  struct error *err)
 {
     const struct broker *broker = search->broker;
-    if (broker_read(broker, &link->digest, entry, err) < 0 ||
+    if (read_linked(search, link, entry, err) < 0 ||
         describe_summary(broker, entry, out, err) < 0 ||
         describe_inputs(broker, entry, out, err) < 0 ||
         digest_set_add(&search->described, &link->digest, err) < 0)
@@ -247,17 +276,18 @@ static int describe_name_conflict(const struct why_search *search, const struct 
 {
     OWNED_ENTRY entry = {0};
     OWNED_BUFFER subject = {0};
-    if (broker_read(search->broker, &writer->digest, &entry, err) < 0 ||
+    if (read_linked(search, writer, &entry, err) < 0 ||
         verify_name_conflict(&entry, search->file, &search->digest, &subject, err) < 0)
         return -1;
     value_set(out, "name_conflict", value_or_null(buffer_text(&subject)));
     return 0;
 }
 
-int why_file(const struct broker *broker, const char *path, uint64_t depth, json_t **out,
-             struct error *err)
+int why_file(const struct broker *broker, const struct why_server *server, const char *path,
+             uint64_t depth, json_t **out, struct error *err)
 {
-    OWNED(why_search_free) struct why_search search = {.broker = broker, .file = path};
+    OWNED(why_search_free)
+    struct why_search search = {.broker = broker, .server = server, .file = path};
     broker_phase(broker, "searching");
     if (digest_of_path(path, &search.digest, err) < 0)
         return err->code == ENOENT && strchr(path, ':')

@@ -160,9 +160,9 @@ int remote_channels(const struct broker *broker, entry_visitor *visit, void *con
 
 static void append_filter(const struct log_filter *filter, struct buffer *target)
 {
-    const char *values[] = {filter->status, filter->kind, filter->text,
+    const char *values[] = {filter->status, filter->kind, filter->text, filter->digest,
                             filter->since.text[0] ? filter->since.text : NULL};
-    static const char *const keys[] = {"&status=", "&kind=", "&grep=", "&since="};
+    static const char *const keys[] = {"&status=", "&kind=", "&grep=", "&digest=", "&since="};
     for (size_t i = 0; i < COUNT_OF(keys); i++)
         if (values[i])
             connection_append(target, keys[i], values[i]);

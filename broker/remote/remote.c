@@ -6,6 +6,7 @@
 #include "artifacts/receipt/state_tree.h"
 #include "broker/channel/ref.h"
 #include "broker/remote/connection.h"
+#include "broker/report/report.h"
 #include "broker/view/retrieve.h"
 
 static int open_receipt(struct remote *remote, const struct buffer *text, struct entry *entry,
@@ -290,6 +291,26 @@ int remote_verify(const struct broker *broker, const char *ref,
     struct export_request everything = {.ref = ref, .with = OPTIONAL_PARTS};
     OWNED_FD file = fetch_bundle(broker, &everything, request, result, err);
     return file < 0 ? -1 : 0;
+}
+
+int remote_report(const struct broker *broker, const char *ref, const char *checkpoint,
+                  const struct sink *to, struct error *err)
+{
+    OWNED_VERIFICATION result = {0};
+    OWNED_ENTRY entry = {0};
+    OWNED_BUFFER target = {0};
+    char start[sizeof REPORT_START] = "";
+    /* A page that says "verified" is written only if that is so. */
+    if (remote_verify(broker, ref, &(struct verify_request){.checkpoint = checkpoint}, &result,
+                      err) < 0 ||
+        resolve_target(broker, ref, "report", &entry, &target, err) < 0)
+        return -1;
+    OWNED_FD file = connection_download(remote_of(broker), &target, err);
+    if (file < 0)
+        return -1;
+    if (pread(file, start, sizeof start - 1, 0) < 0 || strcmp(start, REPORT_START) != 0)
+        return connection_distrust("its report does not forbid scripts", err);
+    return copy_from_start(file, to, err);
 }
 
 int remote_export(const struct broker *broker, const struct export_request *request,

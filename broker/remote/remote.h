@@ -50,6 +50,9 @@ int remote_verify(const struct broker *broker, const char *ref,
                   struct error *err);
 int remote_export(const struct broker *broker, const struct export_request *request,
                   const struct sink *to, struct export_result *result, struct error *err);
+/* The server writes the page, and only the verification that decides the result is made here. */
+int remote_report(const struct broker *broker, const char *ref, const char *checkpoint,
+                  const struct sink *to, struct error *err);
 
 int remote_channels(const struct broker *broker, entry_visitor *visit, void *context,
                     struct error *err);

@@ -53,9 +53,7 @@ static void add_head(struct report *report)
     const char *name = entry->channel[0] ? entry->channel : entry->self.id;
     struct buffer *page = &report->page;
     html_add(page,
-             "<!DOCTYPE html>\n<html lang=\"en\"><meta charset=\"utf-8\">\n"
-             "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; "
-             "img-src data:; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'\">\n"
+             REPORT_START
              "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
              "<title>%s: Outseal report</title>\n<style>\n",
              name);

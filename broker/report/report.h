@@ -5,6 +5,13 @@
 
 #include "broker/core/broker.h"
 
+/* clang-format off */
+#define REPORT_START \
+    "<!DOCTYPE html>\n<html lang=\"en\"><meta charset=\"utf-8\">\n" \
+    "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; " \
+    "img-src data:; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'\">\n"
+/* clang-format on */
+
 /* Verifies REF, and writes the page whether or not the verification passed. Returns 1 if it did not
  * pass, with the reason in `err`. `checkpoint` may be NULL. */
 int report_write(const struct broker *broker, const char *ref, const char *checkpoint,

@@ -6,10 +6,6 @@
 #include "broker/channel/channel_history.h"
 #include "broker/verify/verify.h"
 
-/* This has the form of channel_history, and may list a server's channel. */
-typedef int history_lister(const struct broker *broker, const char *name, struct log_range *span,
-                           entry_visitor *visit, void *context, struct error *err);
-
 /* Call this once the channel's head has been verified into `result`. It fails if the listing lacks
  * an entry that advanced the channel, or if one of the `required` requirements does not hold. */
 int history_check(const struct broker *broker, history_lister *list, const char *channel,

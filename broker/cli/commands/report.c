@@ -1,5 +1,5 @@
 /* Implements the command `report`. */
-#include "broker/report/report.h"
+#include "broker/backend/backend.h"
 #include "broker/cli/arguments.h"
 #include "broker/cli/open_broker.h"
 #include "broker/cli/output.h"
@@ -10,8 +10,8 @@ static int report(struct broker *broker, const struct arguments *arguments, stru
     struct sink sink = output_stream_open(&stream, STDOUT_FILENO, -1);
     if (open_broker(broker, arguments, err) < 0)
         return -1;
-    return report_write(broker, arguments_operand(arguments, 0),
-                        arguments_value(arguments, "checkpoint"), &sink, err) == 0
+    return broker->backend->report(broker, arguments_operand(arguments, 0),
+                                   arguments_value(arguments, "checkpoint"), &sink, err) == 0
                ? 0
                : -1;
 }
@@ -30,4 +30,5 @@ const struct command command_report = {
     .flags = report_flags,
     .execute = report,
     .opens_store_itself = true,
+    .remote = REMOTE_WORKS,
 };

@@ -3,6 +3,7 @@
 #include "broker/backend/backend.h"
 #include "broker/cli/cancel.h"
 #include "broker/cli/entry_text.h"
+#include "broker/cli/live_run.h"
 #include "broker/cli/output.h"
 #include "broker/cli/raw_terminal.h"
 #include "broker/cli/run_flags.h"
@@ -114,14 +115,16 @@ static int exec(struct broker *broker, const struct arguments *arguments, struct
     struct run_request request;
     json_auto_t *session = NULL;
     OWNED_BUFFER argv = {0};
-    const char *channel = arguments_operand(arguments, 0);
-    for (const char *word = channel; (word = buffer_next_item(&arguments->operands, word));)
+    OWNED_BUFFER channel = {0};
+    const char *name = arguments_operand(arguments, 0);
+    for (const char *word = name; (word = buffer_next_item(&arguments->operands, word));)
         buffer_append_item(&argv, word);
     if (buffer_check(&argv, err) < 0 || run_flags_read(arguments, &request, err) < 0 ||
-        broker->backend->session_describe(broker, channel, &session, err) < 0)
+        live_run_find_session(broker, name, &channel, err) < 0 ||
+        broker->backend->session_describe(broker, channel.data, &session, err) < 0)
         return -1;
     request.argv = &argv;
-    request.channel = channel;
+    request.channel = channel.data;
     request.session = value_text(session, "id");
     if (arguments_has(arguments, "tty"))
         request.stdin_fd = STDIN_FILENO;

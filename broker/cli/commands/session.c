@@ -7,6 +7,7 @@
 #include "base/os/socket_relay.h"
 #include "broker/backend/backend.h"
 #include "broker/cli/entry_text.h"
+#include "broker/cli/live_run.h"
 #include "broker/cli/output.h"
 #include "broker/cli/run_flags.h"
 #include "broker/core/exit_status.h"
@@ -113,7 +114,9 @@ const struct command command_session_ls = {
 static int stop(struct broker *broker, const struct arguments *arguments, struct error *err)
 {
     OWNED_ENTRY end = {0};
-    if (broker->backend->session_stop(broker, arguments_operand(arguments, 0), &end, err) < 0)
+    OWNED_BUFFER channel = {0};
+    if (live_run_find_session(broker, arguments_operand(arguments, 0), &channel, err) < 0 ||
+        broker->backend->session_stop(broker, channel.data, &end, err) < 0)
         return -1;
     bool is_whole = status_is_success(&end.outcome);
     if (arguments_has(arguments, "json")
@@ -182,7 +185,10 @@ static int forward_connections(const struct broker *broker, const char *channel,
 
 static int forward(struct broker *broker, const struct arguments *arguments, struct error *err)
 {
-    const char *channel = arguments_operand(arguments, 0);
+    OWNED_BUFFER name = {0};
+    if (live_run_find_session(broker, arguments_operand(arguments, 0), &name, err) < 0)
+        return -1;
+    const char *channel = name.data;
     struct published_port port;
     json_auto_t *session = NULL;
     if (session_grants_parse_port(arguments_operand(arguments, 1), &port, err) < 0 ||

@@ -5,6 +5,7 @@
 #include "artifacts/receipt/json_values.h"
 #include "artifacts/receipt/labels.h"
 #include "base/text.h"
+#include "broker/backend/backend.h"
 #include "broker/cli/arguments.h"
 #include "broker/cli/output.h"
 #include "broker/grants/grant_text.h"
@@ -190,8 +191,9 @@ static int why(struct broker *broker, const struct arguments *arguments, struct 
     const char *path = arguments_operand(arguments, 0);
     uint64_t depth = DEFAULT_DEPTH;
     json_auto_t *writer = NULL;
+    struct why_server server = {broker->backend->history, broker->backend->prefetch_entry};
     if (arguments_number(arguments, "depth", units_parse_count, &depth, err) < 0 ||
-        why_file(broker, path, depth, &writer, err) < 0)
+        why_file(broker, broker->partial ? &server : NULL, path, depth, &writer, err) < 0)
         return -1;
     if (arguments_has(arguments, "json"))
         return output_json(TAKE(writer), err);
@@ -216,4 +218,5 @@ const struct command command_why = {
         "if no entry wrote it. 'outseal verify ID' then checks the whole lineage.\n",
     .flags = why_flags,
     .execute = why,
+    .remote = REMOTE_WORKS,
 };

@@ -97,6 +97,7 @@ int route_history(struct exchange *exchange, const struct broker *broker, struct
     struct log_filter filter = {.labels = &labels,
                                 .status = exchange_query(exchange, "status"),
                                 .kind = exchange_query(exchange, "kind"),
+                                .digest = exchange_query(exchange, "digest"),
                                 .text = exchange_query(exchange, "grep")};
     struct log_range span = {.most = PAGE_MAX_SCANNED, .before = page.cursor, .filter = &filter};
     if (since && clock_parse(since, &filter.since, err) < 0)

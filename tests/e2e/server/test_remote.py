@@ -170,7 +170,7 @@ def test_tls_is_checked(serve, certificates, far):
 
 def test_mistakes_are_named(server, far):
     box = far(server)
-    box.refused("why", "key.pem", code=2, says="does not work through a server")
+    box.refused("fsck", code=2, says="does not work through a server")
     box.refused("cat", "sha256:" + "0" * 64, code=2, says="nothing by digest")
     box.refused("run", "--mount=/usr/share", "true", code=125, says="policy")
     box.refused("run", "-i", "a=absent", "true", code=125, says="absent")
