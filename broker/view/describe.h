@@ -34,6 +34,9 @@ int describe_summary(const struct broker *broker, const struct entry *entry, jso
 int describe_entry(const struct broker *broker, const struct entry *entry, json_t **out,
                    struct error *err);
 
+/* Adds the entry's command to an object. */
+int describe_argv(struct store *store, const struct entry *entry, json_t **out, struct error *err);
+json_t *describe_labels(const struct entry *entry);
 /* Adds a run's code, inputs, stdin and variables to a summary. */
 int describe_inputs(const struct broker *broker, const struct entry *entry, json_t **out,
                     struct error *err);
