@@ -154,7 +154,7 @@ static int merge_leaves(struct merger *merger, const struct versions *all,
     if (patch_is_same(base, ours))
         return take(theirs, result);
     /* Git merges two new files as if both had started from an empty file. */
-    if (!base && ours->type == NODE_FILE && theirs->type == NODE_FILE &&
+    if (!base && ours && theirs && ours->type == NODE_FILE && theirs->type == NODE_FILE &&
         patch_is_executable(ours) == patch_is_executable(theirs) && !(ours->size && theirs->size))
         return take(ours->size ? ours : theirs, result);
     return conflict(merger, all,
@@ -164,7 +164,7 @@ static int merge_leaves(struct merger *merger, const struct versions *all,
                     result, err);
 }
 
-static int merge_nodes(struct merger *merger, const struct versions *all, struct digest *merged,
+static int merge_nodes(struct merger *merger, const struct versions *folders, struct digest *merged,
                        struct error *err);
 
 static bool is_same_folder(const struct tree_entry *a, const struct tree_entry *b)
@@ -271,7 +271,7 @@ static const char *take_next(struct side_nodes *nodes, struct versions *all)
             name = all->of[side]->name;
     }
     for (enum side side = 0; side < SIDES; side++)
-        if (all->of[side] && strcmp(all->of[side]->name, name) == 0)
+        if (name && all->of[side] && strcmp(all->of[side]->name, name) == 0)
             nodes->next[side]++;
         else
             all->of[side] = NULL;
@@ -293,7 +293,7 @@ static int merge_nodes(struct merger *merger, const struct versions *folders, st
     tree_start(&node);
     struct versions all;
     for (const char *name; (name = take_next(&nodes, &all));) {
-        struct tree_entry result;
+        struct tree_entry result = {0};
         size_t mark = buffer_push_name(&merger->path, name);
         if (merge_name(merger, name, &all, &result, err) < 0)
             return -1;

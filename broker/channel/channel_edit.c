@@ -95,11 +95,11 @@ int channel_drop(const struct broker *broker, const char *channel, const int *ca
                  struct entry *entry, struct error *err)
 {
     OWNED_LEASE lease = {0};
-    OWNED_FD lock = -1;
     struct placement place = {.channel = channel, .rule = CHANNEL_MUST_EXIST};
-    if (channel_edit_prepare(broker, channel, &lease, err) < 0 ||
-        (lock = lock_if_idle(broker, channel, cancel_fd, err)) < 0 ||
-        describe(broker, ENTRY_DROP, &place, entry, err) < 0)
+    if (channel_edit_prepare(broker, channel, &lease, err) < 0)
+        return -1;
+    OWNED_FD lock = lock_if_idle(broker, channel, cancel_fd, err);
+    if (lock < 0 || describe(broker, ENTRY_DROP, &place, entry, err) < 0)
         return -1;
     return log_append(broker->store, entry, err);
 }
@@ -108,8 +108,6 @@ int channel_rename(const struct broker *broker, const char *old, const char *new
                    const int *cancel_fd, struct entry *entry, struct error *err)
 {
     OWNED_LEASE lease = {0};
-    OWNED_FD first_lock = -1;
-    OWNED_FD second_lock = -1;
     int order = strcmp(old, new);
     if (channel_check_name(new, err) < 0 || caller_check_channel(broker, new, err) < 0 ||
         channel_edit_prepare(broker, old, &lease, err) < 0)
@@ -117,8 +115,10 @@ int channel_rename(const struct broker *broker, const char *old, const char *new
     if (order == 0)
         return error_set(err, ERROR_INVALID, "the two names are the same; give a new one");
     /* Every process takes two locks in the same order, so none can wait for another for ever. */
-    if ((first_lock = lock_if_idle(broker, order < 0 ? old : new, cancel_fd, err)) < 0 ||
-        (second_lock = lock_if_idle(broker, order < 0 ? new : old, cancel_fd, err)) < 0)
+    OWNED_FD first_lock = lock_if_idle(broker, order < 0 ? old : new, cancel_fd, err);
+    OWNED_FD second_lock =
+        first_lock < 0 ? -1 : lock_if_idle(broker, order < 0 ? new : old, cancel_fd, err);
+    if (second_lock < 0)
         return -1;
 
     struct broker without_reserved_id = *broker;
