@@ -39,7 +39,7 @@ int log_matcher_prepare(struct log_matcher *matcher, struct store *store,
                         const struct log_filter *filter, struct error *err);
 /* Takes a struct log_matcher, and returns 0 only if the statement's entry cannot match. It returns
  * 1 for every drop and rename, since those decide where a history goes on. */
-int log_matcher_may_match(const void *matcher, const struct buffer *statement, struct error *err);
+int log_matcher_may_match(const void *context, const struct buffer *statement, struct error *err);
 /* Returns 1 if the entry matches, and 0 if it does not. */
 int log_matcher_matches(const struct log_matcher *matcher, const struct entry *entry,
                         struct error *err);

@@ -187,7 +187,8 @@ static void add_hunks(struct diff_section *section, const struct buffer *patch)
 
 static const char *type_in_words(const struct tree_entry *version)
 {
-    return version->type == NODE_LINK     ? "link"
+    return !version                       ? "nothing"
+           : version->type == NODE_LINK   ? "link"
            : patch_is_executable(version) ? "executable file"
                                           : "file";
 }

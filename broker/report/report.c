@@ -376,6 +376,12 @@ int report_write(const struct broker *broker, const char *ref, const char *check
 
     if (attempts_find(broker, lineage, &report.attempts, err) < 0)
         return -1;
+    /* Damage to a channel's history could hide an attempt, so it fails the report too. */
+    if (report.holds && report.attempts.is_incomplete &&
+        report.attempts.problem.kind == ERROR_DAMAGED) {
+        report.holds = false;
+        report.problem = report.attempts.problem;
+    }
     uint64_t cards = lineage->count + count_shown_attempts(&report.attempts);
     report.budget.cards_left = cards < MAX_CARDS_WITH_SHARE ? cards : MAX_CARDS_WITH_SHARE;
     broker_phase(broker, NULL);

@@ -177,7 +177,7 @@ def test_attempts_are_set_apart_from_the_lineage(solo, tried):
 
 def test_a_history_with_a_gap_is_said_to_be_incomplete(solo, tried):
     solo.sql("DELETE FROM entries WHERE id = ?", tried[1])
-    assert "Some attempts may be missing" in solo.call("report", "c", code=None).stdout.decode()
+    assert "Some attempts may be missing" in solo.call("report", "c", code=1).stdout.decode()
 
 
 def test_a_bundle_brings_no_attempts(solo, tried):

@@ -6,7 +6,7 @@ from session_conformance import SessionConformance
 from session_steps import run_steps_in_sessions
 
 
-@pytest.fixture(params=["runc", "runsc"])
+@pytest.fixture(params=["runc", pytest.param("runsc", marks=pytest.mark.long)])
 def on(request, docker, solo):
     solo.use(docker, f"--runtime={request.param}")
     yield run_steps_in_sessions(solo)

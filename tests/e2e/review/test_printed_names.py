@@ -1,4 +1,4 @@
-"""Tests `why` and `report` through a server, and that commands accept the names that others print."""
+"""Tests `why` and `report` through a server, and that printed names are accepted."""
 
 import re
 
