@@ -89,6 +89,9 @@ int unpack_limit_claim(struct unpack_limit *unpack_limit, uint64_t size, struct 
 
 int blob_unreadable(struct archive *archive, struct error *err)
 {
+    /* libarchive reports some failed allocations as it would a malformed archive. */
+    if (errno == ENOMEM)
+        return error_memory(err);
     return error_set(err, ERROR_DAMAGED, "it is cut short, or is not a tar (%s)",
                      libarchive.error_string(archive) ?: "it cannot be unpacked");
 }

@@ -36,6 +36,7 @@ from harness import (  # noqa: E402
     need_tools,
     open_box,
     own_mounts,
+    wait_for,
 )
 from http_server import Server  # noqa: E402
 from network_namespace import IsolatedNetwork, own_network, write_certificates  # noqa: E402
@@ -165,6 +166,12 @@ def own_v1_cgroups():
 
 
 # The first two ways pass through both users' code and both kinds of enforcement.
+def remove_cgroup(cgroup):
+    """Fails if a run left anything in the cgroup. A session's holder may still be exiting."""
+    wait_for(lambda: not (cgroup / "tasks").read_text())
+    cgroup.rmdir()
+
+
 @pytest.fixture(
     params=["root-cgroups", "user-sampled", long_only("root-sampled"), long_only("user-cgroups")]
 )
@@ -181,7 +188,7 @@ def limited(request, base):
             for parent in own_v1_cgroups():
                 delegated = parent / f"outseal-test-{box.home.name}"
                 delegated.mkdir()
-                cleanup.callback(delegated.rmdir)  # fails if a run left anything in it
+                cleanup.callback(remove_cgroup, delegated)
                 os.chown(delegated, box.uid, box.uid)
                 script += f"echo 0 > {delegated}/tasks\n"
             box.setup = ["sh", "-ec", script + 'exec "$@"', "sh"]

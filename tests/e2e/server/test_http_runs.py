@@ -189,7 +189,8 @@ def test_a_run_is_cancelled_wherever_it_waits(serve, solo):
     behind_the_command_line = server.submit("touch a", channel="held")
     running = server.start(HOLD)
     queued = server.submit("touch a", channel="other")
-    assert [run["status"] for run in server.every("/v1/queue")] == ["running", "running", "queued"]
+    *own, other = [run["status"] for run in server.every("/v1/queue")]
+    assert (own, other) == (["running", "running", "queued"], "running")
     for run_id in (queued, behind_the_command_line):
         run = server.post(f"/v1/runs/{run_id}/cancel")
         assert (run["status"], run["advanced"], run["changes"]) == ("cancelled", False, [])
