@@ -263,19 +263,19 @@ static void side_nodes_free(struct side_nodes *nodes)
 /* Moves past the first name that any side has left, and returns that name or NULL. */
 static const char *take_next(struct side_nodes *nodes, struct versions *all)
 {
-    const char *name = NULL;
+    const struct tree_entry *first = NULL;
     for (enum side side = 0; side < SIDES; side++) {
         const struct tree *node = &nodes->of[side];
         all->of[side] = nodes->next[side] < node->count ? &node->entries[nodes->next[side]] : NULL;
-        if (all->of[side] && (!name || strcmp(all->of[side]->name, name) < 0))
-            name = all->of[side]->name;
+        if (all->of[side] && (!first || tree_compare_entries(all->of[side], first) < 0))
+            first = all->of[side];
     }
     for (enum side side = 0; side < SIDES; side++)
-        if (name && all->of[side] && strcmp(all->of[side]->name, name) == 0)
+        if (all->of[side] && tree_compare_entries(all->of[side], first) == 0)
             nodes->next[side]++;
         else
             all->of[side] = NULL;
-    return name;
+    return first ? first->name : NULL;
 }
 
 static int merge_nodes(struct merger *merger, const struct versions *folders, struct digest *merged,
