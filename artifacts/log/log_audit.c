@@ -133,8 +133,9 @@ static int read_statement(sqlite3_stmt *row, struct digest *digest, struct buffe
     "SELECT entry, statement, coalesce(id, 'entry ' || position || ' of the log'), position " \
     "FROM log LEFT JOIN entries ON digest = entry "
 
-int log_search_back(struct store *store, const char *channel, log_test *test, const void *context,
-                    int64_t *place, struct digest *digest, struct error *err)
+static int search_back(struct store *store, const char *channel, log_test *test,
+                       const void *context, int64_t *place, struct digest *digest,
+                       struct error *err)
 {
     OWNED_BUFFER statement = {0};
     OWNED_ROW *row = NULL;
@@ -156,6 +157,18 @@ int log_search_back(struct store *store, const char *channel, log_test *test, co
         if (wanted != 0)
             return wanted;
     }
+    return found;
+}
+
+/* Each entry is found through the index of digests, which is read in no order. SQLite's default
+ * cache is smaller than that index, so it is enlarged for the search. */
+int log_search_back(struct store *store, const char *channel, log_test *test, const void *context,
+                    int64_t *place, struct digest *digest, struct error *err)
+{
+    int found = db_script(store->db, "PRAGMA cache_size = -24000", err) < 0
+                    ? -1
+                    : search_back(store, channel, test, context, place, digest, err);
+    db_script(store->db, "PRAGMA cache_size = -2000", &(struct error){0});
     return found;
 }
 
