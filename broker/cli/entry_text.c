@@ -109,6 +109,26 @@ int entry_text_print_summary(const struct broker *broker, const struct entry *en
     return 0;
 }
 
+static void append_row_labels(const json_t *labelled, struct buffer *row)
+{
+    if (json_object_size(json_object_get(labelled, "labels")) == 0)
+        return;
+    buffer_printf(row, "%s[", row->size > 0 ? "  " : "");
+    labels_append_text(labelled, row);
+    buffer_printf(row, "]");
+}
+
+void entry_text_print_live_row(const json_t *run)
+{
+    OWNED_BUFFER what = {0};
+    describe_command(run, ROW_COMMAND_BYTES, &what);
+    append_row_labels(run, &what);
+    const char *started = value_text(run, "started");
+    output_line(stdout, "%s  %-19.19s%s  %-12s  %-8s  %s", value_text(run, "id"), started,
+                started[0] ? "Z" : " ", json_string_value(json_object_get(run, "channel")) ?: "-",
+                value_text(run, "status"), buffer_text(&what));
+}
+
 int entry_text_print_row(const struct broker *broker, const struct entry *entry, struct error *err)
 {
     json_auto_t *description = NULL;
@@ -147,11 +167,7 @@ int entry_text_print_row(const struct broker *broker, const struct entry *entry,
                       entry_text_count(value_number(description, "released")).text);
     if (entry->kind == ENTRY_KEY)
         buffer_printf(&what, "%s %s", value_text(entry->request, "action"), entry->signer.text);
-    if (json_object_get(entry->request, "labels")) {
-        buffer_printf(&what, "%s[", what.size > 0 ? "  " : "");
-        labels_append_text(entry->request, &what);
-        buffer_printf(&what, "]");
-    }
+    append_row_labels(entry->request, &what);
     /* The verdict of a session's start or end is wider than its column, and usually ends the row.
      */
     bool ends_row = what.size == 0 && entry->advanced && entry->kind == ENTRY_RUN;

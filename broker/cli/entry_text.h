@@ -17,7 +17,8 @@ int entry_text_print_row(const struct broker *broker, const struct entry *entry,
 void entry_text_print_drill(const struct entry *entry, const char *margin);
 int entry_text_print_details(const struct broker *broker, const struct entry *entry,
                              struct error *err);
-/* Prints the description of a run that has not ended. */
+/* These two print the description of a run that has not ended, as a row and in full. */
+void entry_text_print_live_row(const json_t *run);
 void entry_text_print_live(const json_t *run);
 int entry_text_print_json(const struct broker *broker, const struct entry *entry,
                           struct error *err);

@@ -2,7 +2,6 @@
 #include <string.h>
 
 #include "artifacts/receipt/json_values.h"
-#include "artifacts/receipt/labels.h"
 #include "artifacts/receipt/session_entry.h"
 #include "broker/backend/backend.h"
 #include "broker/channel/ref.h"
@@ -11,11 +10,16 @@
 #include "broker/cli/live_run.h"
 #include "broker/cli/output.h"
 #include "broker/core/exit_status.h"
-#include "broker/view/describe.h"
 
-enum {
-    ROW_COMMAND_BYTES = 60,
-};
+static json_t *describe_row(const json_t *run)
+{
+    static const char *const fields[] = {"id",      "channel", "status", "argv",
+                                         "started", "session", "labels"};
+    json_t *row = json_object();
+    for (size_t i = 0; i < COUNT_OF(fields); i++)
+        value_set(&row, fields[i], json_incref(json_object_get(run, fields[i])) ?: json_null());
+    return row;
+}
 
 static int list(struct broker *broker, const struct arguments *arguments, struct error *err)
 {
@@ -24,29 +28,10 @@ static int list(struct broker *broker, const struct arguments *arguments, struct
     if (broker->backend->live_runs(broker, &runs, err) < 0)
         return -1;
     for (size_t i = 0; i < json_array_size(runs); i++) {
-        json_t *run = json_array_get(runs, i);
-        json_t *row = json_object();
-        static const char *const fields[] = {"id",      "channel", "status", "argv",
-                                             "started", "session", "labels"};
-        for (size_t j = 0; j < COUNT_OF(fields); j++)
-            value_set(&row, fields[j], json_incref(json_object_get(run, fields[j])) ?: json_null());
-        json_auto_t *owned = row;
-        if (rows.json && output_list_add(&rows, TAKE(owned), err) < 0)
+        if (!rows.json)
+            entry_text_print_live_row(json_array_get(runs, i));
+        else if (output_list_add(&rows, describe_row(json_array_get(runs, i)), err) < 0)
             return -1;
-        if (rows.json)
-            continue;
-        OWNED_BUFFER what = {0};
-        describe_command(run, ROW_COMMAND_BYTES, &what);
-        if (json_object_size(json_object_get(run, "labels")) > 0) {
-            buffer_printf(&what, "  [");
-            labels_append_text(run, &what);
-            buffer_printf(&what, "]");
-        }
-        const char *started = value_text(run, "started");
-        output_line(stdout, "%s  %-19.19s%s  %-12s  %-8s  %s", value_text(run, "id"), started,
-                    started[0] ? "Z" : " ",
-                    json_string_value(json_object_get(run, "channel")) ?: "-",
-                    value_text(run, "status"), buffer_text(&what));
     }
     output_list_end(&rows);
     return 0;
