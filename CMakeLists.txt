@@ -14,6 +14,7 @@ include(cmake/Embed.cmake)
 
 set(GENERATED_DIR "${PROJECT_BINARY_DIR}/generated")
 file(MAKE_DIRECTORY "${GENERATED_DIR}")
+include(cmake/Cloudpickle.cmake)
 
 # For fuzzing, only what the targets link to is built.
 if(OUTSEAL_FUZZ)
