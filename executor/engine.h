@@ -104,6 +104,14 @@ struct container_spec {
     void *make_room_context;
 };
 
+/* The streams that a command writes. A cell reports its result on the last of them. */
+enum exec_stream {
+    EXEC_STDOUT,
+    EXEC_STDERR,
+    EXEC_RESULT,
+    EXEC_STREAMS,
+};
+
 /* Describes a command to run in a container. */
 struct exec_request {
     const struct buffer *argv;        /* a list of strings */
@@ -114,9 +122,10 @@ struct exec_request {
     int stdin_fd;     /* a file to feed to the command, or -1 */
     bool stdin_fails; /* With no such file, this makes a read of stdin fail instead of ending. */
     int cancel_fd;    /* turns readable to cancel the command, or is -1 */
-    /* These sinks receive stdout and stderr. Each sink is written from its own thread, and may
-     * block without delaying any limit. If a sink fails, the command finds that pipe closed. */
-    struct sink streams[2];
+    /* These sinks receive stdout, stderr and descriptor 3, which the command has only if the last
+     * sink is set. Each sink is written from its own thread, and may block without delaying any
+     * limit. If a sink fails, the command finds that pipe closed. */
+    struct sink streams[EXEC_STREAMS];
     struct sink stdin_copy; /* is given each byte that is read from `stdin_fd`, or is zeroed */
 
     /* If this size has rows, a session's command gets a terminal, which writes to the first sink.

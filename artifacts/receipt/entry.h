@@ -154,6 +154,7 @@ struct entry {
     json_t *network;           /* the totals of the network log, or NULL */
     struct digest network_log;
     struct optional_digest unresolved; /* the names that the code looked up without a grant */
+    struct optional_digest cell;       /* the result, if the run was a cell; see cell_result.h */
     json_t *drill;                     /* the table of results, if the run was a drill */
 
     /* The statement does not hold these fields. They say who signed the entry, and which import

@@ -167,6 +167,11 @@ static void yield_run(struct content_iteration *iteration, const struct entry *r
     }
     if (run->unresolved.present)
         yield_object(iteration, PART_LOGS, "the unresolved names", &run->unresolved.digest);
+    if (run->cell.present)
+        yield(iteration, (struct entry_content){.part = PART_LOGS,
+                                                .name = "the cell's result",
+                                                .kind = HOLD_TREE,
+                                                .digest = run->cell.digest});
 }
 
 /* The files of an imported entry's image are not listed, because no run uses a stored tree as an

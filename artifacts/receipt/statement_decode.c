@@ -236,6 +236,7 @@ static bool read_version_2(const json_t *dependencies, const json_t *byproducts,
     const json_t *cwd = get(entry->request, "cwd");
     const json_t *seals = get(entry->request, "seals");
     return read_values(dependencies, entry) && read_excerpts(byproducts, entry) &&
+           read_optional_digest(find(byproducts, "cell"), &entry->cell) &&
            (!stdin_fails || json_is_true(stdin_fails)) &&
            (!prefer_bash || json_is_true(prefer_bash)) &&
            (!cwd || json_is_string(cwd) || json_is_string(get(cwd, "base64"))) &&
@@ -264,7 +265,7 @@ static bool is_known_byproduct(const struct entry *entry, const json_t *resource
            is_text(name, state_tree_name(STATE_ROOT)) ||
            (entry->kind == ENTRY_RUN &&
             (is_text(name, entry_stream_name(0)) || is_text(name, entry_stream_name(1)) ||
-             is_text(name, "network") || is_text(name, "unresolved")));
+             is_text(name, "network") || is_text(name, "unresolved") || is_text(name, "cell")));
 }
 
 static bool are_all_known(const struct entry *entry, const json_t *resources,

@@ -158,6 +158,8 @@ static json_t *encode_byproducts(const struct entry *entry)
         value_push(&list, resource("network", &entry->network_log, json_incref(entry->network)));
     if (entry->unresolved.present)
         value_push(&list, bare_resource("unresolved", &entry->unresolved.digest));
+    if (entry->cell.present)
+        value_push(&list, bare_resource("cell", &entry->cell.digest));
     if (entry->drill)
         value_push(&list, json_pack("{ss ss sO}", "name", "drill", "uri", "urn:outseal:drill",
                                     "annotations", entry->drill));

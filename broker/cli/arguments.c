@@ -140,6 +140,7 @@ static int take_rest(char **words, struct arguments *arguments, struct error *er
             flags &= !command->runs_command || count < command->min_operands;
         }
     }
+    count += arguments_has(arguments, "cell"); /* A cell takes the place of the command. */
     if (!arguments->help &&
         (count < command->min_operands ||
          (command->max_operands != ANY_NUMBER && count > command->max_operands)))

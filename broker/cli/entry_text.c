@@ -9,6 +9,7 @@
 #include "artifacts/receipt/session_entry.h"
 #include "artifacts/receipt/state_tree.h"
 #include "artifacts/tree/tree_layer.h"
+#include "broker/cli/cell_text.h"
 #include "broker/cli/output.h"
 #include "broker/core/exit_status.h"
 #include "broker/grants/grant_text.h"
@@ -143,7 +144,7 @@ int entry_text_print_row(const struct broker *broker, const struct entry *entry,
     if (script_read(broker->store, entry, &script, err) < 0)
         return -1;
     if (script.text.size > 0) {
-        buffer_printf(&what, "%s: ",
+        buffer_printf(&what, "%s: ", entry->cell.present ? "cell" :
                       json_string_value(json_array_get(json_object_get(description, "argv"), 0))
                           ?: "");
         script_append_line(&script, ROW_COMMAND_BYTES, &what);
@@ -322,6 +323,25 @@ static void print_text(const char *name, const char *at, size_t left)
     }
 }
 
+static void print_cell(const struct entry *entry, const json_t *description)
+{
+    const json_t *cell = json_object_get(description, "cell");
+    const json_t *text = json_object_get(cell, "text");
+    const json_t *kept = json_object_get(cell, "kept");
+    OWNED_BUFFER names = {0};
+    OWNED_BUFFER notes = {0};
+    print_text("value", json_string_value(text), json_string_length(text));
+    for (size_t i = 0; i < json_array_size(kept); i++)
+        buffer_printf(&names, "%s%s", i > 0 ? ", " : "",
+                      json_string_value(json_array_get(kept, i)));
+    print_field("kept", buffer_text(&names));
+    cell_text_list_notes(
+        entry, cell,
+        json_is_true(json_object_get(json_object_get(description, "truncated"), "cell")), &notes);
+    for (const char *note = NULL; (note = buffer_next_item(&notes, note));)
+        print_field(note == notes.data ? "cell" : "", note);
+}
+
 int entry_text_print_details(const struct broker *broker, const struct entry *entry,
                              struct error *err)
 {
@@ -364,6 +384,7 @@ int entry_text_print_details(const struct broker *broker, const struct entry *en
         const json_t *text = json_object_get(description, entry_stream_name(i));
         print_text(entry_stream_name(i), json_string_value(text), json_string_length(text));
     }
+    print_cell(entry, description);
     return 0;
 }
 

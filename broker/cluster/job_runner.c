@@ -86,6 +86,7 @@ static int open_worker_slot(struct job_runner *runner, struct error *err)
         run->admitted.limits.of[LIMIT_OUTBOX_SIZE] + (uint64_t)DIR_MAX_ENTRIES * PACKED_ENTRY_BYTES;
     setup->parts[UPDATE_STDOUT] = run->streams[0];
     setup->parts[UPDATE_STDERR] = run->streams[1];
+    setup->parts[UPDATE_CELL] = run->streams[EXEC_RESULT];
     if (egress_rules_need_proxy(&run->admitted.grants.egress_rules))
         setup->parts[UPDATE_JOURNAL] = sink_to_fd(&run->network.egress.journal);
     assignment_encode(run, &setup->assignment);

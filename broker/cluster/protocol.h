@@ -48,6 +48,7 @@ enum update_part {
     UPDATE_STDOUT,
     UPDATE_STDERR,
     UPDATE_JOURNAL,
+    UPDATE_CELL,
     UPDATE_PARTS,
 };
 

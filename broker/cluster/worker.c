@@ -66,6 +66,7 @@ static int execute(struct worker *worker, struct error *err)
                         !cgroup_ran_out_of_memory(pod);
     run->streams[0] = broker_client_sink(worker->client, UPDATE_STDOUT);
     run->streams[1] = broker_client_sink(worker->client, UPDATE_STDERR);
+    run->streams[EXEC_RESULT] = broker_client_sink(worker->client, UPDATE_CELL);
     broker_client_start(worker->client, run->network.broker ? run->network.egress.journal : -1);
     int result = run->site->execute(run, err);
     if (observes_pod && cgroup_ran_out_of_memory(pod) && run->outcome.status != EXEC_OUTBOX_LIMIT) {

@@ -113,6 +113,7 @@ const struct route routes[] = {
     {"GET", "/v1/runs/{ref}/patch/left-out", route_left_out, .duration = ROUTE_SLOW,
      QUERY(OF_PATCH)},
     {"GET", "/v1/runs/{ref}/script", route_script, DOWNLOAD},
+    {"GET", "/v1/runs/{ref}/outputs/{index}", route_cell_output, DOWNLOAD},
     {"GET", "/v1/runs/{ref}/tar", route_tar, DOWNLOAD, QUERY(IN_TREE, TAKES("state", check_switch))},
     {"GET", "/v1/runs/{ref}/receipt", .handle = route_receipt},
     {"GET", "/v1/runs/{ref}/inclusion", route_inclusion, QUERY(TAKES("size", check_number))},
@@ -219,7 +220,7 @@ static bool matches_pattern(const char *pattern, const char *at, struct url_part
             continue;
         }
         bool rest = strcmp(pattern, "{path}") == 0;
-        struct url_part *part = &found[rest || strcmp(pattern, "{port}") == 0];
+        struct url_part *part = &found[found[0].size > 0];
         *part = (struct url_part){at, strcspn(at, rest ? "?" : "/?")};
         if (part->size == 0)
             return false;

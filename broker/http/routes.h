@@ -76,4 +76,4 @@ route_handler route_run, route_show, route_cancel, route_seal, route_queue, rout
     route_signers, route_inclusion, route_metrics, route_claim, route_transfer_set, route_update,
     route_result, route_input, route_session_start, route_sessions, route_session,
     route_session_stop, route_session_port, route_merge, route_drop, route_rename, route_patch,
-    route_left_out, route_script;
+    route_left_out, route_script, route_cell_output;

@@ -21,7 +21,7 @@ void replay_free(struct replay *replay)
 
 bool replay_is_same(const struct replay *replay)
 {
-    return replay->same_files && replay->same_stdout && replay->same_exit;
+    return replay->same_files && replay->same_stdout && replay->same_cell && replay->same_exit;
 }
 
 static bool is_url(const json_t *grant)
@@ -165,6 +165,7 @@ static int compare(const struct broker *broker, struct replay *replay, struct er
     int differs = diff_states(broker->store, &a->state, &b->state, stop_at_first, NULL, err);
     replay->same_files = differs == 0;
     replay->same_stdout = digest_equal(&a->streams[0].whole, &b->streams[0].whole);
+    replay->same_cell = state_tree_equal(a->cell, b->cell);
     replay->same_exit = a->outcome.exit_code == b->outcome.exit_code &&
                         strcmp(a->outcome.status, b->outcome.status) == 0;
     return differs < 0 ? -1 : 0;
@@ -185,6 +186,7 @@ int replay_execute(const struct broker *broker, const char *ref, const struct ru
         .argv = &argv,
         .cwd = value_to_bytes(json_object_get(original->request, "cwd"), &cwd) ? cwd.data : NULL,
         .prefer_bash = json_is_true(json_object_get(original->request, "preferBash")),
+        .is_cell = original->cell.present,
         .variables = &variables,
         .grants = options->grants,
         .scratch = json_is_true(json_object_get(original->request, "scratch")),

@@ -14,6 +14,7 @@ struct replay {
     struct entry again;
     bool same_files; /* ignoring modification times */
     bool same_stdout;
+    bool same_cell; /* is also true if the run was not a cell */
     bool same_exit;
 };
 

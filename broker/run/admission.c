@@ -28,7 +28,8 @@ static int check_form(const struct broker *broker, const struct run_request *req
                       struct error *err)
 {
     if (request->argv->size == 0 && !request->starts_session)
-        return error_set(err, ERROR_INVALID, "there is no command; give one after '--'");
+        return error_set(err, ERROR_INVALID,
+                         "there is no command; give one after '--', or give --cell");
     if (session_admission_check_form(request, err) < 0 || labels_check(request->labels, err) < 0)
         return -1;
     if (request->cwd && (!request->cwd[0] || strlen(request->cwd) >= PATH_MAX))
@@ -167,6 +168,11 @@ int admission_check(const struct broker *broker, const struct run_request *reque
         check_no_secret_shows(broker, request, admission, err) < 0 ||
         run_environment_build(broker, request, NULL, admission, err) < 0)
         return -1;
+    if (request->is_cell && !admission->home)
+        return error_set(
+            err, ERROR_INVALID,
+            "a cell keeps its variables in home, which --no-home and --no-scratch "
+            "hide, as does a policy that forbids scratch; allow home, or run a script");
     admission->inputs.takes_all = request->all_inputs;
     return run_check_store(broker, err);
 }

@@ -238,7 +238,9 @@ static int store_sent(const struct broker *broker, struct input *input, struct e
     if (uploaded_store_file(broker->store, input->sent, &input->stored, err) < 0)
         return -1;
     input->description = json_pack("{ss ss}", "name", input->name, "source",
-                                   input->sent->is_code ? "code" : "caller");
+                                   input->sent->is_code     ? "code"
+                                   : input->sent->is_runner ? "outseal"
+                                                            : "caller");
     return input->description ? 0 : error_memory(err);
 }
 

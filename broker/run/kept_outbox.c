@@ -53,6 +53,7 @@ static json_t *encode(const struct kept_record *record, bool lists_skipped)
         value_set(&out, entry_stream_name(i),
                   json_pack("{sI so}", "produced", (json_int_t)record->streams[i].produced, "whole",
                             value_from_digest(&record->streams[i].whole)));
+    value_set(&out, "cellBytes", json_integer((json_int_t)record->cell_bytes));
     value_set(&out, "skippedCount", json_integer((json_int_t)record->skipped.count));
     value_set(&out, "skipped",
               value_from_base64(buffer_text(skipped), lists_skipped ? skipped->size : 0));
@@ -77,6 +78,7 @@ static bool decode(const json_t *from, struct kept_record *record)
     outcome->wall_ms = value_number(from, "wallMs");
     outcome->cpu_ms = value_number(from, "cpuMs");
     outcome->peak_memory = value_number(from, "peakMemory");
+    record->cell_bytes = value_number(from, "cellBytes");
     record->skipped.count = value_number(from, "skippedCount");
     record->from_worker = value_to_digest(json_object_get(from, "account"), &record->worker_report);
     for (size_t i = 0; i < COUNT_OF(record->streams); i++) {

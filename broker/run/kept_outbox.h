@@ -35,6 +35,7 @@ struct kept_record {
         uint64_t produced;
         struct digest whole;
     } streams[2];
+    uint64_t cell_bytes;    /* how much a cell wrote as its result */
     struct skipped skipped; /* the files that were left out of the inputs */
     struct digest secrets;  /* as kept_digest_secrets gives it */
     bool from_worker;

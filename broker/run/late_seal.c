@@ -62,6 +62,18 @@ static int store_log(struct late_seal *seal, size_t number, struct error *err)
     return 0;
 }
 
+static int store_cell(struct late_seal *seal, struct error *err)
+{
+    OWNED(capture_close)
+    struct capture capture = {
+        .file = openat(seal->dir, CAPTURE_CELL_NAME, O_RDONLY | O_CLOEXEC),
+        .limit = capture_cell_limit(seal_limit(seal->entry, LIMIT_LOG_SIZE)),
+        .produced = seal->record.cell_bytes,
+    };
+    return capture.file < 0 ? error_errno(err, errno, "cannot read the kept result of the cell")
+                            : capture_store_cell(&capture, seal->broker->store, seal->entry, err);
+}
+
 static int commit(struct late_seal *seal, int cancel_fd, struct error *err)
 {
     struct entry *entry = seal->entry;
@@ -91,7 +103,8 @@ static int store_all(struct late_seal *seal, int cancel_fd, struct error *err)
     stage_begin(&stage, seal->broker, limits);
     broker_phase(seal->broker, "sealing");
     const struct site *site = seal->record.from_worker ? seal->cluster_site : &site_local;
-    if (site->store_kept(seal->broker, seal->dir, &seal->record, seal->entry, err) < 0)
+    if (site->store_kept(seal->broker, seal->dir, &seal->record, seal->entry, err) < 0 ||
+        (seal->entry->cell.present && store_cell(seal, err) < 0))
         return -1;
     return store_log(seal, 0, err) < 0 ? -1 : store_log(seal, 1, err);
 }

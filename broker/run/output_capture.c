@@ -2,6 +2,9 @@
 
 #include <fcntl.h>
 
+#include "artifacts/receipt/cell_result.h"
+#include "base/units.h"
+
 int capture_open(struct capture *capture, int dir, const char *name, uint64_t limit,
                  const struct sink *live, struct error *err)
 {
@@ -56,7 +59,7 @@ struct sink capture_sink(struct capture *capture)
 }
 
 static int copy_range(const struct capture *capture, uint64_t from, uint64_t to,
-                      struct object_writer *writer, struct error *err)
+                      const struct sink *sink, struct error *err)
 {
     char block[64 * 1024];
     while (from < to) {
@@ -64,25 +67,42 @@ static int copy_range(const struct capture *capture, uint64_t from, uint64_t to,
         ssize_t got = pread(capture->file, block, wanted, (off_t)from);
         if (got <= 0)
             return error_errno(err, got < 0 ? errno : EIO, "cannot read the recorded output");
-        if (object_write(writer, block, (size_t)got, err) < 0)
+        if (sink_write(sink, block, (size_t)got, err) < 0)
             return -1;
         from += (uint64_t)got;
     }
     return 0;
 }
 
-static int copy_head_and_tail(const struct capture *capture, struct object_writer *writer,
-                              struct error *err)
+static bool is_cut(const struct capture *capture)
 {
-    uint64_t head = capture->limit / 2;
+    return capture->produced > capture->limit;
+}
+
+/* Copies all of the output, or what comes before the gap if the output was cut. */
+static int copy_head(const struct capture *capture, const struct sink *to, struct error *err)
+{
+    return copy_range(capture, 0, is_cut(capture) ? capture->limit / 2 : capture->produced, to,
+                      err);
+}
+
+/* Copies what comes after the gap in output that was cut. */
+static int copy_tail(const struct capture *capture, const struct sink *to, struct error *err)
+{
     uint64_t oldest = offset_of(capture, capture->produced);
+    if (copy_range(capture, oldest, capture->limit, to, err) < 0)
+        return -1;
+    return copy_range(capture, capture->limit / 2, oldest, to, err);
+}
+
+static int copy_marker_and_tail(const struct capture *capture, const struct sink *to,
+                                struct error *err)
+{
     OWNED_BUFFER marker = {0};
     output_excerpt_mark_cut(&marker, capture->produced - capture->limit);
-    if (buffer_check(&marker, err) < 0 || copy_range(capture, 0, head, writer, err) < 0 ||
-        object_write(writer, marker.data, marker.size, err) < 0 ||
-        copy_range(capture, oldest, capture->limit, writer, err) < 0)
+    if (buffer_check(&marker, err) < 0 || sink_write(to, marker.data, marker.size, err) < 0)
         return -1;
-    return copy_range(capture, head, oldest, writer, err);
+    return copy_tail(capture, to, err);
 }
 
 int capture_store(const struct capture *capture, struct store *store, struct entry_stream *stream,
@@ -91,11 +111,12 @@ int capture_store(const struct capture *capture, struct store *store, struct ent
     OWNED_BUFFER ends = {0};
     struct sink tee = output_excerpt_sink(&ends);
     OWNED_WRITER writer = {.store = store, .tee = &tee};
+    struct sink sink = object_sink(&writer);
     stream->produced = capture->produced;
-    stream->cut = capture->produced > capture->limit;
-    int result = stream->cut ? copy_head_and_tail(capture, &writer, err)
-                             : copy_range(capture, 0, capture->produced, &writer, err);
-    if (result < 0 || object_finish(&writer, &stream->kept, err) < 0)
+    stream->cut = is_cut(capture);
+    if (copy_head(capture, &sink, err) < 0 ||
+        (stream->cut && copy_marker_and_tail(capture, &sink, err) < 0) ||
+        object_finish(&writer, &stream->kept, err) < 0)
         return -1;
     struct hasher whole = capture->whole;
     stream->whole = stream->cut ? hasher_finish(&whole) : stream->kept.digest;
@@ -106,4 +127,25 @@ int capture_store(const struct capture *capture, struct store *store, struct ent
         return -1;
     stream->excerpt = excerpt.digest;
     return 0;
+}
+
+uint64_t capture_cell_limit(uint64_t log_size)
+{
+    return log_size > 2 * MIB ? log_size : 2 * MIB;
+}
+
+int capture_store_cell(const struct capture *capture, struct store *store, struct entry *entry,
+                       struct error *err)
+{
+    OWNED_CELL_PARSER parser = {.store = store};
+    struct sink sink = cell_parser_sink(&parser);
+    if (copy_head(capture, &sink, err) < 0)
+        return -1;
+    if (is_cut(capture)) {
+        cell_parser_skip_gap(&parser);
+        if (copy_tail(capture, &sink, err) < 0)
+            return -1;
+    }
+    entry->cell.present = true;
+    return cell_parser_finish(&parser, &entry->cell.digest, err);
 }

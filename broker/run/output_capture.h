@@ -22,3 +22,11 @@ void capture_close(struct capture *capture);
 struct sink capture_sink(struct capture *capture);
 int capture_store(const struct capture *capture, struct store *store, struct entry_stream *stream,
                   struct error *err);
+
+/* A cell's result is recorded in the same way, in a file of this name. */
+#define CAPTURE_CELL_NAME "cell"
+/* Returns the limit for a cell's result, which has room for its texts whatever the log's size. */
+uint64_t capture_cell_limit(uint64_t log_size);
+/* Parses and stores a recorded result as the entry's `cell`. A zeroed capture is an empty one. */
+int capture_store_cell(const struct capture *capture, struct store *store, struct entry *entry,
+                       struct error *err);

@@ -10,6 +10,7 @@
 #include "broker/core/lock.h"
 #include "broker/grants/mount.h"
 #include "broker/images/images.h"
+#include "broker/run/cell_request.h"
 #include "broker/run/run_environment.h"
 #include "broker/run/run_private.h"
 #include "executor/setup/host_image.h"
@@ -20,6 +21,7 @@ void run_free(struct run *run)
     uint64_t cache_size = policy_cache_size(&run->admitted.policy);
     for (size_t i = 0; i < COUNT_OF(run->captures); i++)
         capture_close(&run->captures[i]);
+    capture_close(&run->cell_capture);
     fd_close(&run->stdin_file);
     run->site->release(run);
     workspace_remove(&run->workspace);
@@ -171,7 +173,11 @@ static int open_captures(struct run *run, struct error *err)
             return -1;
         run->streams[i] = capture_sink(&run->captures[i]);
     }
-    return 0;
+    if (!run->request->is_cell)
+        return 0;
+    run->streams[EXEC_RESULT] = capture_sink(&run->cell_capture);
+    return capture_open(&run->cell_capture, run->workspace.dir, CAPTURE_CELL_NAME,
+                        capture_cell_limit(run->admitted.limits.of[LIMIT_LOG_SIZE]), NULL, err);
 }
 
 /* Ends a run that has done nothing yet. The run gets no entry, unless it was announced. */
@@ -197,8 +203,8 @@ struct run run_new(const struct broker *broker, const struct run_request *reques
                       .site = request->session   ? &site_session
                               : request->cluster ? request->cluster_site
                                                  : &site_local};
-    run.channel_lock = run.run_lock = run.stdin_file = run.captures[0].file = run.captures[1].file =
-        -1;
+    run.channel_lock = run.run_lock = run.stdin_file = -1;
+    run.captures[0].file = run.captures[1].file = run.cell_capture.file = -1;
     return run;
 }
 
@@ -218,14 +224,20 @@ static int admit(struct run *run, struct error *err)
 
 int run_check(const struct broker *broker, const struct run_request *request, struct error *err)
 {
+    OWNED_CELL_REQUEST expanded = {0};
     OWNED(admission_free) struct admission admission = {0};
-    return admission_check(broker, request, &admission, err);
+    return cell_request_expand(request, &expanded, err) < 0
+               ? -1
+               : admission_check(broker, &expanded.request, &admission, err);
 }
 
 int run_announce(const struct broker *broker, const struct run_request *request, struct error *err)
 {
     OWNED_ENTRY entry = {0};
-    OWNED(run_free) struct run run = run_new(broker, request, &entry);
+    OWNED_CELL_REQUEST expanded = {0};
+    if (cell_request_expand(request, &expanded, err) < 0)
+        return -1;
+    OWNED(run_free) struct run run = run_new(broker, &expanded.request, &entry);
     if (admit(&run, err) < 0 || run_store_inputs(&run, err) < 0 ||
         place_on_channel(&run, NULL, err) < 0 || follow_parent_image(&run, err) < 0 ||
         run_describe_execution(&run, false, err) < 0 || run_record_intent(&run, true, err) < 0)
@@ -261,12 +273,13 @@ int run_take_steps(struct run *run, struct error *err)
 int run_execute(const struct broker *broker, const struct run_request *request, struct entry *entry,
                 struct error *err)
 {
+    OWNED_CELL_REQUEST expanded = {0};
     OWNED_CANCEL_LISTENER cancel;
-    if (cancel_listener_open(&cancel, request->cancel_fd, err) < 0)
+    if (cancel_listener_open(&cancel, request->cancel_fd, err) < 0 ||
+        cell_request_expand(request, &expanded, err) < 0)
         return -1;
-    struct run_request cancellable = *request;
-    cancellable.cancel_fd = cancel.either;
-    OWNED(run_free) struct run run = run_new(broker, &cancellable, entry);
+    expanded.request.cancel_fd = cancel.either;
+    OWNED(run_free) struct run run = run_new(broker, &expanded.request, entry);
     run.cancel = &cancel;
     return run_take_steps(&run, err);
 }

@@ -65,6 +65,11 @@ int run_environment_add_secrets(const struct grants *grants, const struct buffer
                 (int)strcspn(secret, "="), secret);
     buffer_append(to, plain->data, plain->size);
     buffer_append(to, secrets->data, secrets->size);
+    /* With these names, the cell runner can leave out just the variables that hold a secret. */
+    for (const char *secret = NULL; (secret = buffer_next_item(secrets, secret));)
+        buffer_printf(to, "%s%.*s", secret == secrets->data ? "OUTSEAL_SECRET_NAMES=" : " ",
+                      (int)strcspn(secret, "="), secret);
+    buffer_append(to, "", secrets->size > 0);
     return buffer_check(to, err);
 }
 

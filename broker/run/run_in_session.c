@@ -77,10 +77,12 @@ static int send_command(struct run *run, bool has_stdin, struct error *err)
         "inbox", value_from_digest(&run->entry->inbox));
     if (request->cwd)
         value_set(&message, "cwd", value_from_bytes(request->cwd));
+    if (request->is_cell)
+        value_set(&message, "cell", json_true());
     const int *inner = command->pipes.inner;
-    int fds[] = {inner[0], inner[1], inner[2], request->resize_fd ? *request->resize_fd : -1};
+    int fds[] = {inner[0], inner[1], inner[2], request->resize_fd ? *request->resize_fd : inner[3]};
     command->connection = session_message_begin(run->broker, &run->admitted.session, message, fds,
-                                                COUNT_OF(fds) - !request->resize_fd, err);
+                                                COUNT_OF(fds) - (fds[3] < 0), err);
     return command->connection < 0 ? -1 : 0;
 }
 
@@ -108,7 +110,7 @@ static int run_command(struct run *run, struct error *err)
     struct session_command *command = run->session_command;
     struct exec_request streams = {.stdin_fd =
                                        request->streams_stdin ? request->stdin_fd : run->stdin_file,
-                                   .streams = {run->streams[0], run->streams[1]}};
+                                   .streams = {run->streams[0], run->streams[1], run->streams[2]}};
     if (request->streams_stdin)
         streams.stdin_copy = (struct sink){record_stdin, run};
     int result = -1;

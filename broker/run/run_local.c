@@ -132,6 +132,7 @@ static int run_container(struct run *run, struct error *err)
     const struct egress_rules *egress_rules = &admitted->grants.egress_rules;
     OWNED_MASKER out = {.values = &egress_rules->secrets, .to = run->streams[0]};
     OWNED_MASKER errors = {.values = &egress_rules->secrets, .to = run->streams[1]};
+    OWNED_MASKER cell = {.values = &egress_rules->secrets, .to = run->streams[EXEC_RESULT]};
     OWNED_BUFFER hosts = {0};
     if (network_list_hosts(egress_rules, &hosts, err) < 0)
         return -1;
@@ -168,6 +169,8 @@ static int run_container(struct run *run, struct error *err)
         .cancel_fd = request->cancel_fd,
         .streams = {masker_sink(&out), masker_sink(&errors)},
     };
+    if (request->is_cell)
+        command.streams[EXEC_RESULT] = masker_sink(&cell);
     OWNED_HOST_SNAPSHOT snapshot = HOST_SNAPSHOT_NONE;
     bool on_host = !spec.root && !admitted->choice.engine->find_image;
     if (on_host && host_snapshot_open(&snapshot, run->broker->store, &spec, err) < 0)
@@ -176,6 +179,7 @@ static int run_container(struct run *run, struct error *err)
     /* A capture keeps its own record of a failure. */
     masker_finish(&out, &(struct error){0});
     masker_finish(&errors, &(struct error){0});
+    masker_finish(&cell, &(struct error){0});
     return result;
 }
 

@@ -29,7 +29,8 @@ struct run {
     struct unpacked_image unpacked;
     struct workspace workspace;
     struct capture captures[2];
-    struct sink streams[2];
+    struct capture cell_capture; /* records the result of a cell, and is otherwise not opened */
+    struct sink streams[EXEC_STREAMS];
     struct job_runner *job_runner;           /* NULL for a run on this machine */
     struct session_command *session_command; /* NULL unless the run is a command in a session */
     /* If this is set, it takes the place of the engine's `exec`. A session's holder sets it. */

@@ -95,6 +95,9 @@ int run_seal_nothing(struct run *run, struct error *err)
     empty.whole = empty.kept.digest;
     entry->streams[0] = entry->streams[1] = empty;
     entry->unresolved.present = false;
+    if (run->request->is_cell &&
+        capture_store_cell(&(struct capture){0}, run->broker->store, entry, err) < 0)
+        return -1;
     entry->advanced = false;
     entry->home = entry->parent_home;
     entry->root = entry->parent_root;
@@ -123,7 +126,9 @@ int run_store_logs(struct run *run, struct error *err)
     for (size_t i = 0; i < COUNT_OF(run->captures); i++)
         if (capture_store(&run->captures[i], run->broker->store, &run->entry->streams[i], err) < 0)
             return -1;
-    if (unresolved_store(run->broker, &run->admitted.grants.egress_rules, run->outcome.unresolved,
+    if ((run->request->is_cell &&
+         capture_store_cell(&run->cell_capture, run->broker->store, run->entry, err) < 0) ||
+        unresolved_store(run->broker, &run->admitted.grants.egress_rules, run->outcome.unresolved,
                          run->entry, err) < 0)
         return -1;
     return network_seal(&run->network, run->entry, err);

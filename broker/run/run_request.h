@@ -29,6 +29,7 @@ struct run_request {
     const struct buffer *inputs;        /* a list of NAME=SOURCE */
     const struct uploaded *sent_inputs; /* inputs that came inside the request, or NULL */
     const struct uploaded *files;       /* files to write into the outbox first, or NULL */
+    const char *cell;                   /* Python to run as a cell, in place of `argv`, or NULL */
     const char *cwd;
     const char *image;
     const char *engine;
@@ -36,6 +37,7 @@ struct run_request {
     struct grant_request grants;
     struct limits limits;
     bool prefer_bash; /* The command is for a shell: bash if there is one, and otherwise sh. */
+    bool is_cell; /* `argv` starts the cell runner, whose result is recorded; see cell_request.h */
     bool atomic;
     bool scratch;
     bool home;
@@ -114,7 +116,6 @@ struct run_field {
     const char *key;   /* in JSON, or NULL if a server's caller cannot set the field */
     const char *group; /* the key of the object that contains it, or NULL */
     enum run_field_use use;
-    bool required;
     bool omitted_by_default; /* a client sends the key only if it is set */
     int (*check)(const char *text, struct error *err); /* for a text in JSON, or NULL */
 
@@ -157,7 +158,12 @@ struct run_field {
         RUN_FIELD_PAIRS, RUN_MEMBER(variables), .key = "env", .key_place = 6, \
         .last_one_wins = true, .use = RUN_FIELD_FOR_BOTH)
 
+#define RUN_CELL_FIELD(ROW) \
+    ROW("cell", 0, "CODE", "Run this Python as a notebook's cell, and keep its variables; - is stdin", \
+        RUN_FIELD_TEXT, RUN_MEMBER(cell), .key = "cell")
+
 #define RUN_STEP_FIELDS(ROW) \
+    RUN_CELL_FIELD(ROW), \
     ROW("stdin", 0, NULL, "Store all of stdin, then feed it to the command", \
         RUN_FIELD_STDIN, .key = "stdin", .key_place = 8), \
     ROW("cwd", 0, "FOLDER", "Start in this folder of the container (/outbox)", \
@@ -229,8 +235,9 @@ struct run_field {
 
 /* These rows begin at the type. */
 #define RUN_FIELDS_WITHOUT_FLAGS(ROW) \
-    ROW(RUN_FIELD_LIST, RUN_MEMBER(argv), .key = "argv", .key_place = 1, .required = true, \
-        .sent_to_worker = true), \
+    ROW(RUN_FIELD_LIST, RUN_MEMBER(argv), .key = "argv", .key_place = 1, \
+        .omitted_by_default = true, .sent_to_worker = true), \
+    ROW(RUN_FIELD_SWITCH, RUN_MEMBER(is_cell), .sent_to_worker = true), \
     ROW(RUN_FIELD_CODE, .key = "code", .key_place = 7), \
     ROW(RUN_FIELD_SWITCH, RUN_MEMBER(stdin_fails), .key = "stdin_fails", .key_place = 9, \
         .omitted_by_default = true, .sent_to_worker = true), \

@@ -25,7 +25,7 @@ static void note_unsealed_trees(struct run *run)
                      "; %s stays as it was before the run", state_tree_name(tree));
 }
 
-/* Fails if stdout or stderr could not be recorded. The outcome then says so, because a late seal
+/* Fails if any of the output could not be recorded. The outcome then says so, because a late seal
  * will sign the shortened log. */
 static int check_output(struct run *run, struct error *err)
 {
@@ -37,7 +37,10 @@ static int check_output(struct run *run, struct error *err)
                  entry_stream_name(i));
         return error_errno(err, run->captures[i].failure, "cannot record the output");
     }
-    return 0;
+    if (!run->cell_capture.failure)
+        return 0;
+    snprintf(outcome->error, sizeof outcome->error, "the end of its result could not be recorded");
+    return error_errno(err, run->cell_capture.failure, "cannot record the cell's result");
 }
 
 static int store_and_commit(struct run *run, struct error *err)
@@ -75,6 +78,7 @@ static void keep_outbox(struct run *run, const struct error *cause, struct kept_
         record->streams[i].produced = run->captures[i].produced;
         record->streams[i].whole = hasher_finish(&whole);
     }
+    record->cell_bytes = run->cell_capture.produced;
     record->secrets =
         kept_digest_secrets(run->entry->self.id, &run->admitted.grants.egress_rules.secrets);
     if (!run->request->drill && !holds_servers_disk(run) &&

@@ -8,7 +8,7 @@
 /* Returns whether the request gives the field a value that only a new container could have. */
 static bool needs_new_container(const struct run_field *field, const struct run_request *request)
 {
-    static const char *const of_command[] = {"channel", "env", "cwd", "label"};
+    static const char *const of_command[] = {"channel", "env", "cwd", "label", "cell"};
     for (size_t i = 0; i < COUNT_OF(of_command); i++)
         if (!field->flag || strcmp(field->flag, of_command[i]) == 0)
             return false;

@@ -162,7 +162,7 @@ static struct json_field *list_keys(const char *group, bool starts_session, stru
             .check_text = takes_text ? field->check ?: json_validate_check_any_text : NULL,
             .check = value_checks[field->type],
             .list = field->type == RUN_FIELD_LIST,
-            .required = field->required || (starts_session && strcmp(field->key, "channel") == 0),
+            .required = starts_session && strcmp(field->key, "channel") == 0,
         };
     }
     return keys + 1;
@@ -190,7 +190,10 @@ int parsed_request_check_shape(const json_t *document, struct error *err)
 {
     if (check_keys(document, false, err) < 0)
         return -1;
-    if (json_array_size(json_object_get(document, "argv")) == 0)
+    const json_t *argv = json_object_get(document, "argv");
+    if (!argv && !json_object_get(document, "cell"))
+        return error_set(err, ERROR_INVALID, "it lacks the key 'argv'; add it, or give a cell");
+    if (argv && json_array_size(argv) == 0)
         return error_set(err, ERROR_INVALID,
                          "argv is empty; give a command, like [\"ls\", \"-l\"]");
     return 0;
@@ -356,7 +359,7 @@ int parsed_request_read(struct parsed_request *parsed, json_t *document,
         return error_set(err, ERROR_INVALID,
                          "argv and env are over the limit of %s; send a long program as code",
                          units_size(MAX_WORD_BYTES).text);
-    request->starts_session = !json_object_get(document, "argv");
+    request->starts_session = !json_object_get(document, "argv") && !request->cell;
     if (request->stdin_bytes || request->streams_stdin || json_object_get(document, "code"))
         request->stdin_fails = false;
     return apply_terms(request, terms, err);

@@ -15,6 +15,7 @@ enum {
     FD_STDOUT,
     FD_STDERR,
     FD_RESIZE,
+    FD_RESULT = FD_RESIZE, /* Only a cell has a result, and a cell has no terminal. */
 };
 
 int holder_check(struct holder *holder, int connection, const json_t *message, int *fds,
@@ -78,9 +79,12 @@ static int run_command(struct holder *holder, int connection, const json_t *mess
 {
     OWNED_BUFFER masked = {0};
     struct caller_pipe pipes[] = {{fds[FD_STDOUT], holder->abort_fd},
-                                  {fds[FD_STDERR], holder->abort_fd}};
+                                  {fds[FD_STDERR], holder->abort_fd},
+                                  {fds[FD_RESULT], holder->abort_fd}};
     OWNED_MASKER out = {.values = &masked, .to = {write_to_caller, &pipes[0]}};
     OWNED_MASKER errors = {.values = &masked, .to = {write_to_caller, &pipes[1]}};
+    OWNED_MASKER cell = {.values = &masked, .to = {write_to_caller, &pipes[2]}};
+    bool is_cell = json_is_true(json_object_get(message, "cell"));
     OWNED_BUFFER argv = {0};
     OWNED_BUFFER environment = {0};
     OWNED_BUFFER asked_cwd = {0};
@@ -88,7 +92,8 @@ static int run_command(struct holder *holder, int connection, const json_t *mess
     struct winsize terminal = {0};
     const char *size = value_text(message, "terminal");
     if (fcntl(fds[FD_STDOUT], F_SETFL, O_NONBLOCK) < 0 ||
-        fcntl(fds[FD_STDERR], F_SETFL, O_NONBLOCK) < 0)
+        fcntl(fds[FD_STDERR], F_SETFL, O_NONBLOCK) < 0 ||
+        (is_cell && fcntl(fds[FD_RESULT], F_SETFL, O_NONBLOCK) < 0))
         return error_errno(err, errno, "cannot connect the command");
     if (session_message_read_bytes(message, "argv", &argv, err) < 0 ||
         list_masked(&holder->run.admitted.grants.egress_rules.secrets, size[0], &masked, err) < 0 ||
@@ -110,9 +115,12 @@ static int run_command(struct holder *holder, int connection, const json_t *mess
         .terminal = terminal,
         .resize_fd = fds[FD_RESIZE],
     };
+    if (is_cell)
+        request.streams[EXEC_RESULT] = masker_sink(&cell);
     int result = session_container_exec(holder->container, &request, outcome, err);
     masker_finish(&out, &(struct error){0});
     masker_finish(&errors, &(struct error){0});
+    masker_finish(&cell, &(struct error){0});
     return result;
 }
 

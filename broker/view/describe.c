@@ -15,6 +15,7 @@
 #include "broker/grants/network.h"
 #include "broker/grants/private_variables.h"
 #include "broker/grants/unresolved.h"
+#include "broker/view/describe_cell.h"
 
 enum {
     MAX_INLINE_TEXT = LOG_EXCERPT_BYTES,
@@ -368,6 +369,8 @@ int describe_inputs(const struct broker *broker, const struct entry *entry, json
             digest_string(&input->digest), "from", describe_link(broker, &input->from));
         if (strcmp(value_text(request, "source"), "caller") == 0)
             value_set(&item, "sent", json_true());
+        if (strcmp(value_text(request, "source"), "outseal") == 0)
+            value_set(&item, "runner", json_true());
         if (input->is_code)
             value_set(&item, "code", json_true());
         if (caller_sees_link(broker, &input->from) &&
@@ -438,9 +441,15 @@ int describe_entry(const struct broker *broker, const struct entry *entry, json_
     for (size_t i = 0; i < COUNT_OF(entry->streams); i++)
         if (describe_stream(broker, entry, i, out, &truncated, err) < 0)
             return -1;
+    json_auto_t *cell = NULL;
     json_auto_t *unresolved = NULL;
-    if (unresolved_load(broker, entry, &unresolved, err) < 0)
+    bool cell_is_cut;
+    if (describe_cell(broker, entry, &cell, &cell_is_cut, err) < 0 ||
+        unresolved_load(broker, entry, &unresolved, err) < 0)
         return -1;
+    value_set(out, "cell", TAKE(cell));
+    if (entry->cell.present)
+        value_set(&truncated, "cell", json_boolean(cell_is_cut));
     if (json_array_size(unresolved) > 0)
         value_set(out, "unresolved", TAKE(unresolved));
 

@@ -10,9 +10,9 @@ json_t *describe_pending(const char *id, bool running, const char *channel, cons
                          const struct buffer *argv)
 {
     static const char *const unknown[] = {
-        "previous", "parent",        "exit_code",     "signal", "error",  "entry",
-        "artifact", "state",         "home",          "root",   "usage",  "code",
-        "session",  "session_event", "session_ended", "pause",  "merged", "started"};
+        "previous",      "parent", "exit_code", "signal",  "error", "entry",   "artifact",
+        "state",         "home",   "root",      "usage",   "code",  "session", "session_event",
+        "session_ended", "pause",  "merged",    "started", "cell"};
     json_t *out =
         json_pack("{ss ss ss? sb ss ss ss ss s{sb sb sb} s[] s[]}", "id", id, "kind", "run",
                   "channel", channel, "advanced", false, "status", running ? "running" : "queued",

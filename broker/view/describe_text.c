@@ -49,6 +49,8 @@ const char *describe_outside_source(const json_t *input)
 {
     if (json_object_get(input, "code"))
         return "the request's code";
+    if (json_object_get(input, "runner"))
+        return "Outseal itself";
     return json_string_value(json_object_get(input, "url"))
                ?: json_object_get(input, "sent") ? "the caller"
                                                  : "the host";

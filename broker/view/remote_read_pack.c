@@ -10,12 +10,14 @@
 #include "broker/channel/missing_content.h"
 #include "broker/channel/ref.h"
 #include "broker/view/describe.h"
+#include "broker/view/describe_cell.h"
 #include "broker/view/retrieve.h"
 #include "broker/view/run_output.h"
 #include "broker/view/state_patch.h"
 
 const char *const read_pack_part_names[READ_PACK_PARTS] = {
-    "entry", "summary", "listing", "file", "tree", "changes", "patch", "whole-patch", "output"};
+    "entry",   "summary", "listing",     "file",   "tree",
+    "changes", "patch",   "whole-patch", "output", "cell-output"};
 
 int read_pack_find_part(const char *name, enum read_pack_part *part, struct error *err)
 {
@@ -24,7 +26,8 @@ int read_pack_find_part(const char *name, enum read_pack_part *part, struct erro
             return 0;
     return error_set(
         err, ERROR_INVALID,
-        "choose entry, summary, listing, file, tree, changes, patch, whole-patch or output");
+        "choose entry, summary, listing, file, tree, changes, patch, whole-patch, output or "
+        "cell-output");
 }
 
 static int note_file(void *digests, const struct tree_entry *entry, struct error *err)
@@ -81,7 +84,7 @@ static int record_script(const struct broker *broker, const struct entry *entry,
 }
 
 static int record_read(const struct broker *broker, const struct read_request *read,
-                       struct buffer *digests, struct error *err)
+                       const struct entry *entry, struct buffer *digests, struct error *err)
 {
     enum read_pack_part part = read->part;
     const char *where = read->where;
@@ -89,6 +92,9 @@ static int record_read(const struct broker *broker, const struct read_request *r
         return retrieve_changes(broker, read->since, where, read->tree, ignore_change, NULL, err);
     if (part == READ_PACK_PATCH || part == READ_PACK_WHOLE_PATCH)
         return record_patch(broker, read, digests, err);
+    if (part == READ_PACK_CELL_OUTPUT)
+        return describe_cell_find_output(broker, entry, where + ref_size(where) + 1,
+                                         &(struct object){0}, err);
     OWNED_LOCATION found = {0};
     if (ref_locate(broker, where, read->tree, &found, err) < 0)
         return -1;
@@ -155,7 +161,7 @@ int read_pack_write(const struct broker *broker, const struct read_request *read
     if (pruned < 0)
         return -1;
     store_record_opens(broker->store, &digests);
-    int result = record_read(broker, read, &digests, err);
+    int result = record_read(broker, read, &entry, &digests, err);
     store_record_opens(broker->store, NULL);
 
     OWNED(pack_writer_free) struct pack_writer writer = {0};

@@ -16,6 +16,7 @@ enum read_pack_part {
     READ_PACK_PATCH,       /* patch_select */
     READ_PACK_WHOLE_PATCH, /* patch_select, with the ignored files */
     READ_PACK_OUTPUT,      /* run_output_write */
+    READ_PACK_CELL_OUTPUT, /* describe_cell_find_output, whose index takes the place of the path */
     READ_PACK_PARTS,
 };
 

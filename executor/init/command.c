@@ -110,7 +110,7 @@ static _Noreturn void become_command(const struct init_spec *spec, const struct 
     if (spec->gvisor_user)
         become_gvisor_user(spec);
     hand_calls_to_init(spec, to_init);
-    for (int fd = 0; fd <= 2; fd++)
+    for (int fd = 0; fd <= (command->header.has_result ? INIT_EXEC_RESULT : INIT_EXEC_STDERR); fd++)
         require(dup2(stdio[fd], fd) == fd, "connect the command");
 
     environ = command->environment;
@@ -133,7 +133,7 @@ static _Noreturn void become_command(const struct init_spec *spec, const struct 
 }
 
 pid_t command_start(const struct init_spec *spec, const struct command *command,
-                    const int stdio[static 3], int *setup)
+                    const int stdio[static 4], int *setup)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)

@@ -21,10 +21,10 @@ struct command {
 struct command command_read(int file);
 void command_free(struct command *command);
 
-/* Starts the command in the init's present folder, with these descriptors as its stdin, stdout and
- * stderr. Returns its pid, or -1 with errno set. `setup` gets a socket that turns readable when
- * command_finish_setup can be called without waiting. */
+/* Starts the command in the init's present folder, with these descriptors as its stdin, stdout,
+ * stderr and result. Returns its pid, or -1 with errno set. `setup` gets a socket that turns
+ * readable when command_finish_setup can be called without waiting. */
 pid_t command_start(const struct init_spec *spec, const struct command *command,
-                    const int stdio[static 3], int *setup);
+                    const int stdio[static 4], int *setup);
 /* Begins to answer the command's intercepted system calls (see intercept.h), and closes `setup`. */
 void command_finish_setup(const struct init_spec *spec, int *setup);

@@ -178,7 +178,7 @@ static int start_overdue_timer(uint64_t timeout_ms)
 
 static struct init_report run_command(const struct init_spec *spec)
 {
-    int fds[INIT_EXEC_FDS] = {-1, -1, -1, -1, -1};
+    int fds[INIT_EXEC_FDS] = {-1, -1, -1, -1, -1, -1};
     if (!await_exec(spec, fds))
         _exit(125);
     OWNED(command_free) struct command command = command_read(fds[INIT_EXEC_COMMAND]);

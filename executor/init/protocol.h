@@ -86,6 +86,7 @@ enum {
     INIT_EXEC_STDIN,
     INIT_EXEC_STDOUT,
     INIT_EXEC_STDERR,
+    INIT_EXEC_RESULT,  /* becomes descriptor 3 with `has_result`, and is otherwise unused */
     INIT_EXEC_COMMAND, /* a file with a struct init_command, and the strings that follow it */
     INIT_EXEC_SOCKET,  /* the command's own socket, which only a session's command has */
     INIT_EXEC_FDS,
@@ -94,7 +95,8 @@ enum {
 /* This struct is followed by argv, the environment, and the folder to start in. */
 struct init_command {
     uint64_t timeout_ms;
-    uint64_t prefer_bash;
+    uint32_t prefer_bash;
+    uint32_t has_result;
     uint32_t argument_count;
     uint32_t variable_count;
     struct winsize terminal; /* If this has rows, a session's command gets a terminal. */

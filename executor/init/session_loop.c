@@ -76,7 +76,8 @@ static void start(const struct init_spec *spec, int fds[static INIT_EXEC_FDS])
     }
     bool has_terminal = command.header.terminal.ws_row > 0;
     OWNED_FD terminal = has_terminal ? open_terminal(running, &command, fds) : -1;
-    const int *stdio = has_terminal ? (int[]){terminal, terminal, terminal} : fds;
+    const int *stdio =
+        has_terminal ? (int[]){terminal, terminal, terminal, fds[INIT_EXEC_RESULT]} : fds;
     if (stdio[0] < 0 || (running->pid = command_start(spec, &command, stdio, &running->setup)) < 0)
         running->report = (struct init_report){.type = INIT_NOT_STARTED, .code = (uint32_t)errno};
 }
@@ -85,7 +86,7 @@ static void start(const struct init_spec *spec, int fds[static INIT_EXEC_FDS])
 static bool serve_supervisor(const struct init_spec *spec)
 {
     struct init_session_request request = {0};
-    int fds[INIT_EXEC_FDS] = {-1, -1, -1, -1, -1};
+    int fds[INIT_EXEC_FDS] = {-1, -1, -1, -1, -1, -1};
     if (init_receive(INIT_FD_CONTROL, &request, sizeof request, fds, INIT_EXEC_FDS, 0) <= 0)
         return false;
     if (request.type == INIT_EXEC && command_count < INIT_MAX_COMMANDS &&

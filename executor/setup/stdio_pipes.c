@@ -37,6 +37,13 @@ static int open_stdin(struct stdio_pipes *pipes, const struct exec_request *requ
     return fcntl(pipes->pumps[0].to, F_SETFL, O_NONBLOCK);
 }
 
+/* The code can open its own pipe for reading and take the bytes, so no read of it may wait. */
+static int open_output(struct stdio_pipes *pipes, enum exec_stream stream)
+{
+    int *from = &pipes->pumps[1 + stream].from;
+    return open_pipe(from, &pipes->inner[1 + stream]) < 0 ? -1 : fcntl(*from, F_SETFL, O_NONBLOCK);
+}
+
 /* A background process may hold the command's stdin and never read it, so this write can be
  * stopped. */
 static int write_stdin(void *context, const void *data, size_t size, struct error *err)
@@ -90,7 +97,7 @@ int stdio_pipes_open(struct stdio_pipes *pipes, const struct exec_request *reque
     pipes->opened = true;
     pipes->stop = eventfd(0, EFD_CLOEXEC);
     pipes->stdin_failed = eventfd(0, EFD_CLOEXEC);
-    for (size_t i = 0; i < 3; i++) {
+    for (size_t i = 0; i < COUNT_OF(pipes->pumps); i++) {
         pipes->inner[i] = -1;
         pipes->pumps[i] =
             (struct pump){.from = -1,
@@ -98,14 +105,11 @@ int stdio_pipes_open(struct stdio_pipes *pipes, const struct exec_request *reque
                           .pipes = pipes,
                           .sink = i > 0 ? &request->streams[i - 1] : &request->stdin_copy};
     }
-    /* The code can open its own pipe for reading and take the bytes, so no read here may wait. */
     if (pipes->stop < 0 || pipes->stdin_failed < 0 || open_stdin(pipes, request) < 0 ||
-        open_pipe(&pipes->pumps[1].from, &pipes->inner[1]) < 0 ||
-        open_pipe(&pipes->pumps[2].from, &pipes->inner[2]) < 0 ||
-        fcntl(pipes->pumps[1].from, F_SETFL, O_NONBLOCK) < 0 ||
-        fcntl(pipes->pumps[2].from, F_SETFL, O_NONBLOCK) < 0)
+        open_output(pipes, EXEC_STDOUT) < 0 || open_output(pipes, EXEC_STDERR) < 0 ||
+        (request->streams[EXEC_RESULT].write && open_output(pipes, EXEC_RESULT) < 0))
         return error_errno(err, errno, "cannot make the container's pipes");
-    for (struct pump *pump = pipes->pumps; pump < pipes->pumps + 3; pump++) {
+    for (struct pump *pump = pipes->pumps; pump < pipes->pumps + COUNT_OF(pipes->pumps); pump++) {
         int failure = pump->from < 0 ? 0 : thread_start(&pump->thread, run_pump, pump);
         if (failure)
             return error_errno(err, failure,
@@ -116,7 +120,7 @@ int stdio_pipes_open(struct stdio_pipes *pipes, const struct exec_request *reque
 
 void stdio_pipes_close_inner(struct stdio_pipes *pipes)
 {
-    for (size_t i = 0; i < 3; i++)
+    for (size_t i = 0; i < COUNT_OF(pipes->pumps); i++)
         fd_close(&pipes->inner[i]);
 }
 
@@ -124,7 +128,7 @@ void stdio_pipes_finish(struct stdio_pipes *pipes)
 {
     stdio_pipes_close_inner(pipes);
     eventfd_write(pipes->stop, 1);
-    for (size_t i = 0; i < 3; i++)
+    for (size_t i = 0; i < COUNT_OF(pipes->pumps); i++)
         thread_join(&pipes->pumps[i].thread);
 }
 
@@ -135,7 +139,7 @@ void stdio_pipes_close(struct stdio_pipes *pipes)
     stdio_pipes_finish(pipes);
     fd_close(&pipes->stop);
     fd_close(&pipes->stdin_failed);
-    for (struct pump *pump = pipes->pumps; pump < pipes->pumps + 3; pump++) {
+    for (struct pump *pump = pipes->pumps; pump < pipes->pumps + COUNT_OF(pipes->pumps); pump++) {
         fd_close(&pump->from);
         fd_close(&pump->to);
     }

@@ -7,9 +7,9 @@
 #include "executor/engine.h"
 
 struct stdio_pipes {
-    bool opened;  /* A zeroed struct may be closed without having been opened. */
-    int inner[3]; /* the command's ends */
-    int stop;     /* turns readable when the command has ended */
+    bool opened;                 /* A zeroed struct may be closed without having been opened. */
+    int inner[1 + EXEC_STREAMS]; /* the command's ends; the last is -1 if it has no such pipe */
+    int stop;                    /* turns readable when the command has ended */
     /* This turns readable if stdin cannot be read or copied. The command must not mistake that for
      * the end of its input, so its pipe stays open until `stop`. */
     int stdin_failed;
@@ -21,7 +21,7 @@ struct stdio_pipes {
         const struct sink *sink;
         struct error failure;
         struct thread thread;
-    } pumps[3];
+    } pumps[1 + EXEC_STREAMS];
 };
 
 /* Makes the pipes and starts their threads. Call stdio_pipes_close whatever the result. */

@@ -102,10 +102,11 @@ static uint32_t count_items(const struct buffer *list)
 }
 
 bool init_client_exec(const struct init_client *init, const struct exec_request *request,
-                      const int stdio[static 3], int socket)
+                      const int stdio[static 4], int socket)
 {
     struct init_command header = {.timeout_ms = request->timeout_ms,
                                   .prefer_bash = request->prefer_bash,
+                                  .has_result = stdio[INIT_EXEC_RESULT] >= 0,
                                   .argument_count = count_items(request->argv),
                                   .variable_count = count_items(request->environment),
                                   .terminal = request->terminal};
@@ -116,8 +117,9 @@ bool init_client_exec(const struct init_client *init, const struct exec_request 
     buffer_append_item(&bytes, request->cwd ?: ".");
     errno = ENOMEM;
     OWNED_FD file = bytes.failed ? -1 : io_memory_file(bytes.data, bytes.size);
-    int fds[INIT_EXEC_FDS] = {stdio[0], stdio[1],
-                              stdio[2], [INIT_EXEC_COMMAND] = file, [INIT_EXEC_SOCKET] = socket};
+    /* A message can have no gap among its descriptors, so stderr stands in for an absent result. */
+    int result = stdio[header.has_result ? INIT_EXEC_RESULT : INIT_EXEC_STDERR];
+    int fds[INIT_EXEC_FDS] = {stdio[0], stdio[1], stdio[2], result, file, socket};
     /* Under gVisor, only the file's mode keeps the command from opening it through /proc/1/fd. */
     return file >= 0 && fchmod(file, 0) == 0 &&
            init_send(init->control, &(char){INIT_EXEC}, 1, fds, INIT_EXEC_FDS - (socket < 0));

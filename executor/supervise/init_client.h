@@ -37,7 +37,7 @@ enum init_report_type init_client_receive(struct init_client *init);
 /* Sends the command, with the descriptors that become its stdio. `socket` is the init's end of
  * the command's own socket in a session, and is otherwise -1. Fails with errno set. */
 bool init_client_exec(const struct init_client *init, const struct exec_request *request,
-                      const int stdio[static 3], int socket);
+                      const int stdio[static 4], int socket);
 /* Sets the outcome's status and returns true, if the report says that the command ended by itself.
  */
 bool init_client_read_exit(const struct init_report *report, struct exec_outcome *outcome);

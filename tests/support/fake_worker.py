@@ -72,7 +72,7 @@ class FakeWorker:
         return answer
 
     def update(self, number, out=b"", journal=b"", started=True, **options):
-        parts = b"".join(struct.pack(">I", len(part)) + part for part in (out, b"", journal))
+        parts = b"".join(struct.pack(">I", len(part)) + part for part in (out, b"", journal, b""))
         return self.call(
             "POST", "update", struct.pack(">QQ", number, started) + parts, **options
         ).data

@@ -8,6 +8,7 @@
 #include "broker/cli/entry_text.h"
 #include "broker/cli/output.h"
 #include "broker/view/describe.h"
+#include "broker/view/describe_cell.h"
 #include "broker/view/retrieve.h"
 
 struct listing {
@@ -80,17 +81,40 @@ const struct command command_ls = {
     .remote = REMOTE_WORKS,
 };
 
+static int cat_cell_output(const struct broker *broker, const char *ref, const char *index,
+                           const struct sink *to, struct error *err)
+{
+    OWNED_ENTRY entry = {0};
+    OWNED_BUFFER where = {0};
+    struct object output;
+    if (ref_resolve(broker, ref, &entry, err) < 0)
+        return -1;
+    buffer_printf(&where, "%s:%s", entry.self.id, index);
+    struct read_request read = {.part = READ_PACK_CELL_OUTPUT, .where = where.data};
+    if (buffer_check(&where, err) < 0 || broker->backend->prefetch(broker, &read, err) < 0 ||
+        describe_cell_find_output(broker, &entry, index, &output, err) < 0)
+        return -1;
+    return object_read(broker->store, &output.digest, to, err);
+}
+
 static int cat(struct broker *broker, const struct arguments *arguments, struct error *err)
 {
     OWNED(output_stream_close) struct output_stream stream;
     struct sink sink = output_stream_open(&stream, STDOUT_FILENO, -1);
     struct read_request read = {.part = READ_PACK_FILE, .where = arguments_operand(arguments, 0)};
+    if (arguments_has(arguments, "output"))
+        return cat_cell_output(broker, read.where, arguments_value(arguments, "output"), &sink,
+                               err);
     if (prefetch(broker, arguments, &read, err) < 0)
         return -1;
     return retrieve_bytes(broker, read.where, read.tree, &sink, err);
 }
 
-static const struct flag cat_flags[] = {FLAG_TREE, {0}};
+static const struct flag cat_flags[] = {
+    FLAG_TREE,
+    {"output", "N", .help = "Print what the cell REF displayed; its outputs count from 0"},
+    {0},
+};
 
 const struct command command_cat = {
     .name = "cat",

@@ -44,6 +44,8 @@ static int print_replay(const struct broker *broker, const struct replay *replay
         output_line(stdout, "  both went over --outbox-size, so neither kept what it wrote");
     if (!replay->same_stdout)
         output_line(stdout, "  stdout differs: 'outseal show' has each");
+    if (!replay->same_cell)
+        output_line(stdout, "  the cell's result differs: 'outseal show' has each");
     return diff_states(broker->store, &original->state, &again->state, print_difference, NULL, err);
 }
 
@@ -65,10 +67,11 @@ static int print_replay_as_json(const struct broker *broker, const struct replay
                           add_difference, &differences, err);
     if (cut < 0 || describe_entry(broker, &replay->again, &again, err) < 0)
         return -1;
-    return output_json(json_pack("{sb sb sb sb sO sb so ss sO}", "same", replay_is_same(replay),
+    return output_json(json_pack("{sb sb sb sb sb sO sb so ss sO}", "same", replay_is_same(replay),
                                  "same_files", replay->same_files, "same_stdout",
-                                 replay->same_stdout, "same_exit", replay->same_exit, "differences",
-                                 differences, "truncated", cut, "withheld",
+                                 replay->same_stdout, "same_cell", replay->same_cell, "same_exit",
+                                 replay->same_exit, "differences", differences, "truncated", cut,
+                                 "withheld",
                                  replay_grants_only_in(&replay->original, &replay->again),
                                  "original", replay->original.self.id, "replay", again),
                        err);

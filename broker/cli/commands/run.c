@@ -1,13 +1,32 @@
 /* Implements the commands `run` and `exec`. */
+#include <string.h>
+
 #include "artifacts/receipt/json_values.h"
 #include "broker/backend/backend.h"
 #include "broker/cli/cancel.h"
+#include "broker/cli/cell_text.h"
 #include "broker/cli/entry_text.h"
 #include "broker/cli/live_run.h"
 #include "broker/cli/output.h"
 #include "broker/cli/raw_terminal.h"
 #include "broker/cli/run_flags.h"
 #include "broker/core/exit_status.h"
+#include "broker/view/describe_cell.h"
+
+/* Prints the value of a cell, and lists the notes on its result. Does nothing for another run. */
+static int show_cell(const struct broker *broker, const struct entry *entry,
+                     const struct output_stream *out, const struct sink *to, struct buffer *notes,
+                     struct error *err)
+{
+    json_auto_t *cell = NULL;
+    bool truncated;
+    if (describe_cell(broker, entry, &cell, &truncated, err) < 0)
+        return -1;
+    /* The stream keeps its own record of a failure. */
+    cell_text_write_value(cell, out->mid_line, to, &(struct error){0});
+    cell_text_list_notes(entry, cell, truncated, notes);
+    return buffer_check(notes, err);
+}
 
 static int run_live(const struct broker *broker, struct run_request *request, bool quiet,
                     struct error *err)
@@ -20,7 +39,10 @@ static int run_live(const struct broker *broker, struct run_request *request, bo
     request->live[0] = &sinks[0];
     request->live[1] = &sinks[1];
     OWNED_ENTRY entry = {0};
-    int result = broker->backend->run(broker, request, &entry, err);
+    OWNED_BUFFER notes = {0};
+    int result = broker->backend->run(broker, request, &entry, err) < 0
+                     ? -1
+                     : show_cell(broker, &entry, &out, &sinks[0], &notes, err);
     output_stream_close(&out);
     output_stream_close(&errors);
     raw_terminal_restore();
@@ -37,6 +59,8 @@ static int run_live(const struct broker *broker, struct run_request *request, bo
         return entry.outcome.exit_code;
     if (errors.mid_line || (out.terminal && errors.terminal && out.mid_line))
         fputc('\n', stderr);
+    for (const char *note = NULL; (note = buffer_next_item(&notes, note));)
+        output_line(stderr, "outseal: %s", note);
     return entry_text_print_summary(broker, &entry, stderr, "outseal: ", err) < 0
                ? -1
                : entry.outcome.exit_code;
@@ -69,9 +93,12 @@ static int carry_out(struct broker *broker, const struct arguments *arguments,
     bool has_terminal = arguments_has(arguments, "tty");
     if (quiet || has_terminal)
         broker->progress.phase = NULL;
-    if (cancel_listen(request, err) < 0 || (has_terminal && raw_terminal_prepare(request, err) < 0))
+    OWNED_BUFFER cell = {0};
+    bool cell_takes_stdin = request->cell && strcmp(request->cell, "-") == 0;
+    if (cell_text_read(request, &cell, err) < 0 || cancel_listen(request, err) < 0 ||
+        (has_terminal && raw_terminal_prepare(request, err) < 0))
         return -1;
-    request->stdin_fails = request->stdin_fd < 0 && stdin_has_data();
+    request->stdin_fails = request->stdin_fd < 0 && !cell_takes_stdin && stdin_has_data();
     if (broker->backend->runs_outlive_process && !has_terminal)
         cancel_allow_early_exit();
     int code = arguments_has(arguments, "json") ? run_as_json(broker, request, err)
@@ -102,6 +129,7 @@ const struct command command_run = {
         "signal N; 130 if cancelled; 137 on the memory or outbox limit.\n\n"
         "  outseal run -c job -i data.csv=./data.csv -- sh -c 'sort /inbox/data.csv > sorted'\n"
         "  outseal run -c job -- wc -l sorted\n"
+        "  outseal run -c job --cell 'rows = open(\"sorted\").readlines(); len(rows)'\n"
         "  outseal run -c job --allow-host github.com -- git clone https://github.com/USER/REPO\n",
     .flags = run_flags,
     .execute = run,
@@ -136,6 +164,7 @@ static const struct flag exec_flags[] = {
     {"timeout", "TIME", .help = "Wall clock (the session's --timeout; with --tty, its lifetime)"},
     {"cwd", "FOLDER", .help = "Start in this folder of the container (/outbox)"},
     ENV_FLAG,
+    RUN_CELL_FIELD(RUN_ROW_AS_FLAG),
     {"input", "NAME=PATH", "Show PATH or @REF[:PATH] as /inbox/NAME while the command runs",
      .letter = 'i', .repeats = true},
     {"stdin", .help = "Pass stdin to the command as it arrives, and store it"},

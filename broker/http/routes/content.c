@@ -14,6 +14,7 @@
 #include "broker/http/pending_runs.h"
 #include "broker/http/range.h"
 #include "broker/view/describe.h"
+#include "broker/view/describe_cell.h"
 #include "broker/view/remote_read_pack.h"
 #include "broker/view/retrieve.h"
 #include "broker/view/run_output.h"
@@ -135,6 +136,16 @@ int route_script(struct exchange *exchange, const struct broker *broker, struct 
                          entry.self.id);
     return send_object(exchange, broker, &entry, &(struct object){script.digest, script.text.size},
                        err);
+}
+
+int route_cell_output(struct exchange *exchange, const struct broker *broker, struct error *err)
+{
+    OWNED_ENTRY entry = {0};
+    struct object output;
+    if (ref_resolve(broker, exchange->match.name.data, &entry, err) < 0 ||
+        describe_cell_find_output(broker, &entry, exchange->match.path.data, &output, err) < 0)
+        return -1;
+    return send_object(exchange, broker, &entry, &output, err);
 }
 
 static int open_patch(struct exchange *exchange, const struct broker *broker,
