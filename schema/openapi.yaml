@@ -19,7 +19,7 @@ paths:
   /v1/runs:
     post:
       operationId: run
-      summary: Run a command in a new container, or in a session
+      summary: Run a command or a cell in a new container, or in a session
       description: |
         A command that fails is an outcome and no error: read `status` and `exit_code`.
         The run goes on if the caller hangs up.
@@ -30,7 +30,9 @@ paths:
         content:
           application/json:
             schema: {$ref: '#/components/schemas/Order'}
-            example: {argv: [sh, -c, echo hello > out.txt], channel: job}
+            examples:
+              command: {value: {argv: [sh, -c, echo hello > out.txt], channel: job}}
+              cell: {value: {cell: "total = 6 * 7\ntotal", channel: job}}
       responses:
         '200': {$ref: '#/components/responses/Run'}
         '202':
@@ -442,6 +444,37 @@ paths:
         '429': {$ref: '#/components/responses/Busy'}
         '500': {$ref: '#/components/responses/Fault'}
 
+  /v1/runs/{ref}/outputs/{index}:
+    get:
+      operationId: readCellOutput
+      summary: Download a picture, a table or anything else that a cell displayed
+      description: |
+        The bytes are the code's own, so they are sent as `application/octet-stream`. The run's
+        `cell.outputs` has the type that the code gave them. The answer is 404 if the entry is not
+        a cell, or if the output does not exist or is no longer in the store.
+      parameters:
+        - $ref: '#/components/parameters/Ref'
+        - name: index
+          in: path
+          required: true
+          description: The output's place in `cell.outputs`, counted from 0
+          schema: {$ref: '#/components/schemas/Number'}
+          example: 0
+        - $ref: '#/components/parameters/Range'
+        - $ref: '#/components/parameters/IfRange'
+        - $ref: '#/components/parameters/IfNoneMatch'
+      responses:
+        '200': {$ref: '#/components/responses/Bytes'}
+        '206': {$ref: '#/components/responses/Part'}
+        '304': {$ref: '#/components/responses/Unchanged'}
+        '400': {$ref: '#/components/responses/Malformed'}
+        '401': {$ref: '#/components/responses/Unauthorized'}
+        '404': {$ref: '#/components/responses/NotFound'}
+        '416': {$ref: '#/components/responses/BadRange'}
+        '422': {$ref: '#/components/responses/Invalid'}
+        '429': {$ref: '#/components/responses/Busy'}
+        '500': {$ref: '#/components/responses/Fault'}
+
   /v1/runs/{ref}/tar:
     get:
       operationId: readTar
@@ -525,9 +558,10 @@ paths:
         - $ref: '#/components/parameters/Tree'
         - name: part
           in: query
-          description: The read
+          description: The read. For `cell-output`, `path` is the output's index
           schema:
-            enum: [entry, summary, listing, file, tree, changes, patch, whole-patch, output]
+            enum:
+              [entry, summary, listing, file, tree, changes, patch, whole-patch, output, cell-output]
             default: entry
         - $ref: '#/components/parameters/Within'
         - $ref: '#/components/parameters/Since'
@@ -1466,10 +1500,16 @@ components:
 
     Order:
       type: object
-      required: [argv]
+      oneOf: [{required: [argv]}, {required: [cell]}]
       additionalProperties: false
       properties:
         argv: {type: array, minItems: 1, items: {$ref: '#/components/schemas/Text'}}
+        cell:
+          $ref: '#/components/schemas/Text'
+          description: >-
+            Python to run as a notebook's cell, in place of `argv`. Its variables are kept in home
+            for the next cell, so it needs `home` and `scratch`. Such a request has no `code`,
+            `prefer_bash` or `terminal`
         channel: {$ref: '#/components/schemas/ChannelName'}
         from:
           $ref: '#/components/schemas/Ref'
@@ -1713,16 +1753,20 @@ components:
     Run:
       description: As `show --json` prints it. Until a run has ended, what is unknown is null
       $ref: '#/components/schemas/Entry'
-      required: [stdout, stderr, truncated, changes, skipped]
+      required: [stdout, stderr, cell, truncated, changes, skipped]
       properties:
         stdout: {type: string, description: Up to 64 KiB of head and tail}
         stderr: {type: string}
+        cell:
+          description: The result of a cell, or null for any other entry
+          anyOf: [{$ref: '#/components/schemas/Cell'}, {type: 'null'}]
         unresolved:
           type: array
           items: {type: string}
           description: The first names that the code looked up without a grant
         truncated:
           type: object
+          description: Whether each field leaves anything out. Only a cell that has ended has `cell`
           required: [stdout, stderr, changes]
           additionalProperties: {type: boolean}
         changes: {type: array, maxItems: 1000, items: {$ref: '#/components/schemas/Change'}}
@@ -1760,12 +1804,63 @@ components:
           description: Where it ran, if that was in a cluster. The outcome is then that pod's word
           required: [namespace, pod, node, image]
           additionalProperties: {type: [string, 'null']}
-        inputs: {type: array, items: {type: object, required: [name, type, digest, from]}}
+        inputs:
+          type: array
+          items:
+            type: object
+            required: [name, type, digest, from]
+            properties:
+              runner: {const: true, description: The input is Outseal's own program that runs a cell}
         stdin: {$ref: '#/components/schemas/DigestOrNull'}
         env:
           description: Each is NAME=VALUE, or NAME=*** if the value is gone or is not this caller's
           type: array
           items: {type: string}
+    Cell:
+      description: >-
+        All of this is the code's own claim, so treat it as hostile. It is empty, and
+        `truncated.cell` is true, if the result was pruned or was left out of a bundle
+      type: object
+      required: [text, outputs, exception, restored, kept, lost]
+      properties:
+        text:
+          description: The `repr` of the last expression, up to 64 KiB of head and tail
+          type: [string, 'null']
+        outputs:
+          description: What the cell displayed. `/v1/runs/{ref}/outputs/{index}` has the bytes
+          type: array
+          maxItems: 100
+          items:
+            type: object
+            required: [mime, digest, size]
+            properties:
+              mime: {type: string, examples: [image/png, text/html]}
+              digest: {$ref: '#/components/schemas/Digest'}
+              size: {type: integer}
+        exception:
+          type: [object, 'null']
+          required: [name, message, traceback]
+          properties:
+            name: {type: string, examples: [KeyError]}
+            message: {type: string}
+            traceback: {type: string, description: It is on stderr too}
+        restored:
+          description: The variables that the cell started with
+          type: array
+          items: {type: string}
+        kept:
+          description: The variables that the next cell will have
+          type: array
+          items: {type: string}
+        lost:
+          description: The variables that could not be saved or restored
+          type: array
+          items:
+            type: object
+            required: [name, reason]
+            properties:
+              name: {type: string}
+              reason: {type: string, examples: [an open file]}
     Change:
       type: object
       required: [path, change, size, digest]

@@ -21,7 +21,7 @@ STATEMENT_TYPES = (
 KINDS = ("run", "put", "fork", "reset", "merge", "drop", "rename", "import", "key", "prune")
 DEPENDENCIES = {"parent", "merged", "parent-state", "parent-home", "parent-root"}
 DEPENDENCIES |= {"image", "inbox", "stdin", "env/caller", "env/operator"}
-STORED_BYPRODUCTS = {"stdout", "stderr", "network", "unresolved", "home", "root"}
+STORED_BYPRODUCTS = {"stdout", "stderr", "network", "unresolved", "cell", "home", "root"}
 
 
 def key_id(key: bytes) -> str:

@@ -123,6 +123,9 @@ def whole(entry: Statement, claimed: Json, excerpt: Excerpt, *, fresh: bool) -> 
     truncated = fields["truncated"] = {}
     for stream in STREAMS:
         fields[stream], truncated[stream] = _text(entry, stream, excerpt, pruned, fresh)
+    fields["cell"] = None
+    if "cell" in entry.byproducts:
+        fields["cell"], truncated["cell"] = _cell(entry, excerpt, pruned, fresh)
     if listed := entry.byproducts.get("unresolved"):
         digest = digest_of(listed)
         if not _is_gone(digest, excerpt, pruned, fresh):
@@ -163,6 +166,25 @@ def _text(
         return lossy(log), notes["cut"]
     mark = b"\n[outseal: %d bytes cut]\n" % max(notes["produced"] - MAX_TEXT_BYTES, 0)
     return lossy(log[:half] + mark + log[-half:]), True
+
+
+def _cell(entry: Statement, excerpt: Excerpt, pruned: bool, fresh: bool) -> tuple[Json, bool]:
+    """Returns the result of a cell, and whether that is less than the cell reported."""
+    empty: Json = {"text": None, "exception": None}
+    empty |= {name: [] for name in ("outputs", "restored", "kept", "lost")}
+    digest = digest_of(entry.byproducts["cell"])
+    if _is_gone(digest, excerpt, pruned, fresh):
+        return empty, True
+    folder = excerpt.folder(digest)
+    document = str(folder[b"result.json"].digest)
+    if _is_gone(document, excerpt, pruned, fresh):
+        return empty, True
+    stored = json.loads(excerpt[document])
+    cell = {name: stored[name] for name in empty}
+    for index, output in enumerate(cell["outputs"]):
+        file = folder[b"output-%03d" % index]
+        output |= {"digest": _named(str(file.digest)), "size": file.size}
+    return cell, stored["truncated"]
 
 
 def changes(entry: Statement, excerpt: Excerpt, *, fresh: bool) -> Iterator[Json] | None:
@@ -239,6 +261,8 @@ def _inputs(entry: Statement, claimed: Json, excerpt: Excerpt) -> Json:
             item["code"] = True
         if asked["source"] == "caller":
             item["sent"] = True
+        if asked["source"] == "outseal":
+            item["runner"] = True
         if "path" in asked and source == notes["from"]["id"]:
             item |= named_bytes("path", _bytes(asked["path"]))
         if "url" in asked:

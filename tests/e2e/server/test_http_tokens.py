@@ -56,6 +56,8 @@ def expected(method, path, kind):
         return 404  # The channel has none. test_http_sessions.py asks about one that has.
     if path.endswith("/script"):
         return 404  # The head has none. test_http_review.py asks about a run that has.
+    if path.endswith("{index}"):
+        return 404  # The head is no cell. test_http_cells.py asks about one that is.
     if path.endswith("/seal") and kind not in OUTSIDERS:
         return 409  # No outbox has been kept.
     about_the_channel = "{" in path or (method, path) == ("POST", "/v1/runs")
@@ -90,7 +92,7 @@ def test_every_route_with_every_kind_of_token(callers, module_box, kind):
     for (method, path), operation in OPERATIONS.items():
         name, status = operation["operationId"], expected(method, path, kind)
         channel = quote(own_channels.get(name, "team/a"), safe="")
-        target = path.format(ref="team%2Fa", channel=channel, path="f", port=8000)
+        target = path.format(ref="team%2Fa", channel=channel, path="f", port=8000, index=0)
         body = (bodies | bodies_that_make_no_entry).get(name)
         answer = callers[kind].call(method, target, body, None, **headers)
         assert answer.status == status, (method, path, answer.data)
@@ -242,7 +244,8 @@ def test_an_ancestor_out_of_scope_shows_as_a_digest(server, solo):
     paths += ["/v1/runs/{ref}/verification?require=hermetic"]
     for path in paths:
         for ref in ("mine", "mine~1"):
-            data = mine.read(path.format(ref=ref, channel="mine", path="f", port=1), status=None)
+            target = path.format(ref=ref, channel="mine", path="f", port=1, index=0)
+            data = mine.read(target, status=None)
             assert b"classified" not in data and parent["id"].encode() not in data, path
 
 
