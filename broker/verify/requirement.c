@@ -123,7 +123,8 @@ void requirements_evaluate_inputs(struct requirements *all, const struct entry *
             requirements_break(all, NEEDS_NO_NETWORK, "%s had an input from a URL", entry->self.id);
         else
             known &= strcmp(source, "host") == 0 || strcmp(source, "caller") == 0 ||
-                     strcmp(source, "code") == 0 || strcmp(source, "entry") == 0;
+                     strcmp(source, "code") == 0 || strcmp(source, "entry") == 0 ||
+                     strcmp(source, "outseal") == 0;
     }
     if (!known)
         requirements_break(all, EVERY_REQUIREMENT, "%s had an input from an unknown source",
