@@ -1,4 +1,5 @@
 #include "broker/run/kept_outbox.h"
+#include "broker/run/output_capture.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -125,8 +126,9 @@ static int write_record(int dir, const struct kept_record *record, bool lists_sk
 
 static bool is_kept(const char *name)
 {
-    const char *const names[] = {RECORD, WORKSPACE_VOLUME, KEPT_RESULT, entry_stream_name(0),
-                                 entry_stream_name(1)};
+    const char *const names[] = {
+        RECORD,           WORKSPACE_VOLUME, KEPT_RESULT, entry_stream_name(0), entry_stream_name(1),
+        CAPTURE_CELL_NAME};
     for (size_t i = 0; i < COUNT_OF(names); i++)
         if (strcmp(name, names[i]) == 0)
             return true;
