@@ -6,6 +6,8 @@
 #include "broker/grants/environment.h"
 #include "broker/run/image_folders.h"
 
+#define SECRET_NAMES "OUTSEAL_SECRET_NAMES"
+
 /* Returns 1 if pip has installed a package for the user in this outbox, or 0. */
 static int has_python_packages(struct store *store, const struct digest *outbox, struct error *err)
 {
@@ -53,8 +55,22 @@ static int add_standard(const struct broker *broker, const struct entry *entry,
     return buffer_check(&of_image, err);
 }
 
+/* With these names, the cell runner can leave out just the variables that hold a secret. */
+static int add_secret_names(const struct buffer *secrets, struct buffer *to, struct error *err)
+{
+    if (environment_sets(to, SECRET_NAMES "="))
+        return error_set(err, ERROR_INVALID,
+                         "a cell's variable " SECRET_NAMES " is set by Outseal; use another name");
+    for (const char *secret = NULL; (secret = buffer_next_item(secrets, secret));)
+        buffer_printf(to, "%s%.*s", secret == secrets->data ? SECRET_NAMES "=" : " ",
+                      (int)strcspn(secret, "="), secret);
+    if (secrets->size > 0)
+        buffer_append_item(to, "");
+    return buffer_check(to, err);
+}
+
 int run_environment_add_secrets(const struct grants *grants, const struct buffer *plain,
-                                struct buffer *to, struct error *err)
+                                bool is_cell, struct buffer *to, struct error *err)
 {
     const struct buffer *secrets = &grants->secret_variables;
     for (const char *secret = NULL; (secret = buffer_next_item(secrets, secret));)
@@ -65,12 +81,7 @@ int run_environment_add_secrets(const struct grants *grants, const struct buffer
                 (int)strcspn(secret, "="), secret);
     buffer_append(to, plain->data, plain->size);
     buffer_append(to, secrets->data, secrets->size);
-    /* With these names, the cell runner can leave out just the variables that hold a secret. */
-    for (const char *secret = NULL; (secret = buffer_next_item(secrets, secret));)
-        buffer_printf(to, "%s%.*s", secret == secrets->data ? "OUTSEAL_SECRET_NAMES=" : " ",
-                      (int)strcspn(secret, "="), secret);
-    buffer_append(to, "", secrets->size > 0);
-    return buffer_check(to, err);
+    return is_cell ? add_secret_names(secrets, to, err) : buffer_check(to, err);
 }
 
 /* The receipt may come from another store, and name folders for a run that has no image. */
@@ -108,5 +119,5 @@ int run_environment_build(const struct broker *broker, const struct run_request 
         environment_build(&defaults, &given, request->repeats, &admission->environment, err) < 0)
         return -1;
     return run_environment_add_secrets(&admission->grants, &admission->environment,
-                                       &admission->with_secrets, err);
+                                       request->is_cell, &admission->with_secrets, err);
 }

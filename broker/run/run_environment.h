@@ -11,6 +11,7 @@
 int run_environment_build(const struct broker *broker, const struct run_request *request,
                           const struct entry *entry, struct admission *admission,
                           struct error *err);
-/* Appends the `plain` variables and then the secrets' to `to`. Fails if they share a name. */
+/* Appends the `plain` variables and then the secrets' to `to`. Fails if they share a name. A cell
+ * also gets a variable that lists the secrets' names. */
 int run_environment_add_secrets(const struct grants *grants, const struct buffer *plain,
-                                struct buffer *to, struct error *err);
+                                bool is_cell, struct buffer *to, struct error *err);

@@ -54,7 +54,8 @@ static int build_environment(const struct holder *holder, const json_t *message,
     if (session_message_read_bytes(message, "variables", &own, err) < 0 ||
         environment_build(&admitted->environment, &own, false, &plain, err) < 0)
         return -1;
-    return run_environment_add_secrets(&admitted->grants, &plain, whole, err);
+    return run_environment_add_secrets(&admitted->grants, &plain,
+                                       json_is_true(json_object_get(message, "cell")), whole, err);
 }
 
 /* A terminal turns each line feed into two characters, so a secret of several lines is also masked
