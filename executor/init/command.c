@@ -126,9 +126,11 @@ static _Noreturn void become_command(const struct init_spec *spec, const struct 
     if (absent && readlink(command->argv[0], target, sizeof target - 1) > 0)
         fprintf(stderr, "outseal: %s is a link to %s, which leads nowhere in the container\n",
                 command->argv[0], target);
+    const char *cure = script ? "; a shell's command line needs 'sh -c' before it" : "";
+    if (absent && command->header.has_result)
+        cure = "; cells need Python 3.9 or later, so use an image that has it";
     fprintf(stderr, "outseal: %s: %s%s\n", command->argv[0],
-            absent ? "command not found" : strerror(errno),
-            script ? "; a shell's command line needs 'sh -c' before it" : "");
+            absent ? "command not found" : strerror(errno), cure);
     _exit(absent ? 127 : 126);
 }
 
