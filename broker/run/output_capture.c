@@ -2,7 +2,7 @@
 
 #include <fcntl.h>
 
-#include "artifacts/receipt/cell_result.h"
+#include "artifacts/receipt/cell_parser.h"
 #include "base/units.h"
 
 int capture_open(struct capture *capture, int dir, const char *name, uint64_t limit,
