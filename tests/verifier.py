@@ -243,7 +243,7 @@ class Entry:
             need(re.fullmatch(known, name), f"{self.id} has the unknown dependency {name!r}")
         for name, item in self.byproducts.items():
             known = "digest" not in item or name in TREES
-            known |= is_run and name in ("stdout", "stderr", "network", "unresolved")
+            known |= is_run and name in ("stdout", "stderr", "network", "unresolved", "cell")
             need(known, f"{self.id} has the unknown byproduct {name!r}")
 
     def tree(self, items, name):
@@ -623,7 +623,7 @@ class Bundle:
         return self.view(f"objects/{digest}")
 
     def check_partial_tree(self, digest, depth=0):
-        """Step 9 for a folder input, a home or a root, which may lack any nodes and files."""
+        """Step 9 for a tree that may lack any nodes and files, such as a home or a result."""
         need(depth <= 128, "a path has more than 128 names")
         if digest in self.partial or self.optional(digest, may_lack=True) is None:
             return
@@ -681,6 +681,8 @@ class Bundle:
             self.check_variables(entry, may_lack)
         if "unresolved" in entry.byproducts:
             self.optional(digest_of(entry.byproducts["unresolved"]), may_lack)
+        if entry.version == 2 and "cell" in entry.byproducts:
+            self.check_partial_tree(digest_of(entry.byproducts["cell"]))
         if "network" in entry.byproducts:
             self.view(f"objects/{digest_of(entry.byproducts['network'])}")
 

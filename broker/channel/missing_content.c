@@ -2,6 +2,7 @@
 
 #include "artifacts/image/image.h"
 #include "artifacts/pack/pack.h"
+#include "artifacts/receipt/cell_result.h"
 #include "artifacts/receipt/state_tree.h"
 #include "artifacts/store/content.h"
 #include "broker/core/caller_scope.h"
@@ -25,7 +26,8 @@ int missing_content_is_omitted(const struct broker *broker, const struct entry *
 {
     if (!is_omitted(broker, entry, content))
         return 0;
-    int exists = object_exists(broker->store, content, err);
+    bool is_cell = entry->cell.present && digest_equal(content, &entry->cell.digest);
+    int exists = (is_cell ? cell_result_is_whole : object_exists)(broker->store, content, err);
     return exists < 0 ? -1 : !exists;
 }
 

@@ -134,10 +134,14 @@ static int tolerate_missing(struct content_check *content_check, const struct di
 static int check_file_if_kept(void *context, const struct tree_entry *file, struct error *err)
 {
     struct content_check *content_check = context;
-    enum entry_part part = content_check->folder ? content_check->folder->part : PART_STATES;
-    return check_file(content_check, file, err) < 0
-               ? tolerate_missing(content_check, &file->digest, part, err)
-               : 0;
+    const struct entry_content *folder = content_check->folder;
+    enum entry_part part = folder ? folder->part : PART_STATES;
+    if (check_file(content_check, file, err) == 0)
+        return 0;
+    if (tolerate_missing(content_check, &file->digest, part, err) < 0)
+        return -1;
+    /* A cell's result is read as one thing, so its own digest stands for any file that it lacks. */
+    return part == PART_LOGS && note_absent(content_check, &folder->digest, err) < 0 ? -1 : 0;
 }
 
 /* Only an attached folder may lack a node, and only because a bundle omitted the node. What is
