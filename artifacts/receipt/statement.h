@@ -20,6 +20,7 @@
 /* A statement contains each of these texts if its entry has that property, so the log can be
  * searched without parsing. */
 #define STATEMENT_IS_ROTATION "\"kind\":\"key\""
+#define STATEMENT_IS_CELL "\"name\":\"cell\""
 #define STATEMENT_LACKS_FILES "\"subjectsComplete\":false"
 #define STATEMENT_IS_ON_CHANNEL "\"channel\":\"%s\""
 

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "artifacts/receipt/cell_result.h"
 #include "artifacts/receipt/json_values.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -9,7 +10,7 @@
 #define MAX_CODE_BYTES (4 * MIB)
 
 enum {
-    MAX_LOST_NOTES = 10,
+    MAX_NOTES = 10, /* for the outputs, and again for the lost variables */
 };
 
 static int read_stdin(const struct run_request *request, struct buffer *code, struct error *err)
@@ -34,9 +35,6 @@ int cell_text_read(struct run_request *request, struct buffer *code, struct erro
     if (buffer_check(code, err) < 0 || text_require_utf8(code, err) < 0)
         return error_wrap(err, "--cell");
     request->cell = buffer_text(code);
-    if (strlen(request->cell) != code->size)
-        return error_set(err, ERROR_INVALID,
-                         "--cell: the code has a NUL byte; give Python's source, in UTF-8");
     return 0;
 }
 
@@ -57,18 +55,38 @@ void cell_text_list_notes(const struct entry *entry, const json_t *cell, bool tr
 {
     const json_t *outputs = json_object_get(cell, "outputs");
     const json_t *lost = json_object_get(cell, "lost");
-    for (size_t i = 0; i < json_array_size(outputs); i++) {
+    for (size_t i = 0; i < json_array_size(outputs) && i < MAX_NOTES; i++) {
         const json_t *output = json_array_get(outputs, i);
         buffer_printf(notes, "displayed %s of %s, which 'outseal cat %s --output %zu' prints%c",
                       units_size(value_number(output, "size")).text, value_text(output, "mime"),
                       entry->self.id, i, '\0');
     }
-    for (size_t i = 0; i < json_array_size(lost) && i < MAX_LOST_NOTES; i++)
+    if (json_array_size(outputs) > MAX_NOTES)
+        buffer_printf(notes, "displayed %zu more, which 'outseal show --json' lists%c",
+                      json_array_size(outputs) - MAX_NOTES, '\0');
+    for (size_t i = 0; i < json_array_size(lost) && i < MAX_NOTES; i++)
         buffer_printf(notes, "could not keep %s: %s%c", value_text(json_array_get(lost, i), "name"),
                       value_text(json_array_get(lost, i), "reason"), '\0');
-    if (json_array_size(lost) > MAX_LOST_NOTES)
+    if (json_array_size(lost) > MAX_NOTES)
         buffer_printf(notes, "could not keep %zu more, which 'outseal show --json' lists%c",
-                      json_array_size(lost) - MAX_LOST_NOTES, '\0');
+                      json_array_size(lost) - MAX_NOTES, '\0');
     if (truncated)
-        buffer_append_item(notes, "some of the cell's result was left out");
+        buffer_append_item(
+            notes, "some of the cell's result was too large or malformed, and was left out");
+}
+
+const char *cell_text_explain_absence(const json_t *description)
+{
+    const json_t *cell = json_object_get(description, "cell");
+    const json_t *omitted = json_object_get(description, "omitted");
+    json_auto_t *empty = cell_result_empty();
+    if (!json_is_true(json_object_get(json_object_get(description, "truncated"), "cell")) ||
+        !json_equal(cell, empty))
+        return NULL;
+    if (json_is_true(json_object_get(description, "pruned")))
+        return "its result was pruned";
+    for (size_t i = 0; i < json_array_size(omitted); i++)
+        if (strcmp(json_string_value(json_array_get(omitted, i)) ?: "", "logs") == 0)
+            return "a bundle left out its result; 'outseal export --with logs' includes it";
+    return NULL;
 }

@@ -12,3 +12,5 @@ int cell_text_write_value(const json_t *cell, bool mid_line, const struct sink *
 /* Appends one item to a list of strings for each output and for each variable that was lost. */
 void cell_text_list_notes(const struct entry *entry, const json_t *cell, bool truncated,
                           struct buffer *notes);
+/* Says why the result of a run object's cell is missing, or returns NULL if it is not missing. */
+const char *cell_text_explain_absence(const json_t *description);

@@ -148,6 +148,8 @@ int entry_text_print_row(const struct broker *broker, const struct entry *entry,
                       json_string_value(json_array_get(json_object_get(description, "argv"), 0))
                           ?: "");
         script_append_line(&script, ROW_COMMAND_BYTES, &what);
+    } else if (entry->cell.present) {
+        buffer_printf(&what, "cell");
     } else {
         describe_command(description, ROW_COMMAND_BYTES, &what);
     }
@@ -330,7 +332,13 @@ static void print_cell(const struct entry *entry, const json_t *description)
     const json_t *kept = json_object_get(cell, "kept");
     OWNED_BUFFER names = {0};
     OWNED_BUFFER notes = {0};
+    const char *absence = cell_text_explain_absence(description);
+    if (absence) {
+        print_field("cell", absence);
+        return;
+    }
     print_text("value", json_string_value(text), json_string_length(text));
+    print_field("exception", value_text(json_object_get(cell, "exception"), "name"));
     for (size_t i = 0; i < json_array_size(kept); i++)
         buffer_printf(&names, "%s%s", i > 0 ? ", " : "",
                       json_string_value(json_array_get(kept, i)));

@@ -9,6 +9,7 @@
 #include "artifacts/receipt/session_entry.h"
 #include "artifacts/receipt/statement.h"
 #include "base/text.h"
+#include "broker/channel/missing_content.h"
 #include "broker/channel/ref.h"
 #include "broker/verify/verify.h"
 #include "broker/view/describe.h"
@@ -42,6 +43,7 @@ struct why_search {
     const struct why_server *server; /* or NULL */
     const char *file;
     struct digest digest;
+    bool reads_cells;         /* The search is among the outputs of cells. */
     struct why_match current; /* the best match in the entry being examined */
     struct buffer matches;
     struct entry_link reader; /* a run that was given those bytes */
@@ -87,6 +89,18 @@ static int offer_change(void *search, const struct change *change, struct error 
     return 0;
 }
 
+/* The result of a cell may have been pruned, or omitted from a bundle. */
+static int offer_outputs(struct why_search *search, const struct entry *cell, struct error *err)
+{
+    OWNED_TREE result = {0};
+    if (tree_load(search->broker->store, &cell->cell.digest, &result, err) < 0)
+        return missing_content_tolerate(search->broker, cell, &cell->cell.digest, err);
+    /* The last file is the result's own document. */
+    for (size_t i = 0; i + 1 < result.count; i++)
+        offer(search, &result.entries[i].digest, LIKE_A_LOG, "output", "");
+    return 0;
+}
+
 static int examine(void *context, const struct entry *entry, struct error *err)
 {
     struct why_search *search = context;
@@ -106,6 +120,8 @@ static int examine(void *context, const struct entry *entry, struct error *err)
             offer(search, &entry->streams[i].kept.digest, LIKE_A_LOG, entry_stream_name(i), "");
             offer(search, &entry->streams[i].whole, LIKE_A_LOG, entry_stream_name(i), "");
         }
+    if (search->reads_cells && entry->cell.present && offer_outputs(search, entry, err) < 0)
+        return error_wrap(err, "%s", entry->self.id);
     if (entry->has_stdin && digest_equal(&entry->stdin_digest, &search->digest))
         search->reader = entry->self;
     for (size_t i = 0; i < entry->input_count; i++)
@@ -136,8 +152,12 @@ static int search_store(struct why_search *search, bool *untrusted, struct error
     struct store *store = search->broker->store;
     OWNED_BUFFER words = {0};
     OWNED_BUFFER candidates = {0};
-    buffer_append_item(&words, digest_hex(&search->digest).text);
-    buffer_append_item(&words, STATEMENT_LACKS_FILES);
+    if (search->reads_cells) {
+        buffer_append_item(&words, STATEMENT_IS_CELL);
+    } else {
+        buffer_append_item(&words, digest_hex(&search->digest).text);
+        buffer_append_item(&words, STATEMENT_LACKS_FILES);
+    }
     if (log_search(store, LOG_IMPORTED, &words, &candidates, err) < 0 ||
         log_search(store, LOG_OWN, &words, &candidates, err) < 0)
         return -1;
@@ -159,6 +179,10 @@ static int find_writers(struct why_search *search, struct error *err)
     struct log_range all = {.most = UINT64_MAX, .filter = &(struct log_filter){.digest = hex.text}};
     if ((search->server ? search->server->history(search->broker, NULL, &all, examine, search, err)
                         : search_store(search, &untrusted, err)) < 0)
+        return -1;
+    /* No receipt names what a cell displayed, so this slower search reads every cell's result. */
+    search->reads_cells = search->matches.size == 0 && !search->server;
+    if (search->reads_cells && search_store(search, &untrusted, err) < 0)
         return -1;
     if (search->matches.size > 0) {
         qsort(search->matches.data, search->matches.size / sizeof(struct why_match),

@@ -39,9 +39,9 @@ static const json_t *format_input(struct buffer *text, const json_t *input)
 {
     const json_t *from = json_object_get(input, "from_entry");
     const char *path = value_text(input, "path");
-    if (json_object_get(input, "code")) {
-        buffer_printf(text, "code %s: %.19s", value_text(input, "name"),
-                      value_text(input, "digest"));
+    if (json_object_get(input, "code") || json_object_get(input, "runner")) {
+        buffer_printf(text, "%s %s: %.19s", json_object_get(input, "code") ? "code" : "runner",
+                      value_text(input, "name"), value_text(input, "digest"));
         return NULL;
     }
     buffer_printf(text, "input %s: ", value_text(input, "name"));
@@ -55,12 +55,24 @@ static const json_t *format_input(struct buffer *text, const json_t *input)
     return from;
 }
 
+/* The command of a cell only starts Outseal's own runner. */
+static bool is_cell(const json_t *entry)
+{
+    const json_t *inputs = json_object_get(entry, "inputs");
+    for (size_t i = 0; i < json_array_size(inputs); i++)
+        if (json_object_get(json_array_get(inputs, i), "runner"))
+            return true;
+    return false;
+}
+
 static void format_script(struct buffer *lines, const json_t *entry)
 {
     const char *line = value_text(json_object_get(entry, "script"), "text");
+    const char *label = is_cell(entry) ? "cell" : "script";
+    int width = (int)strlen(label);
     for (int count = 0; *line && count < BRANCH_SCRIPT_LINES; count++) {
         size_t size = strcspn(line, "\n");
-        buffer_printf(lines, "%s | ", count == 0 ? "script" : "      ");
+        buffer_printf(lines, "%*s | ", width, count == 0 ? label : "");
         buffer_append(lines, line,
                       size > BRANCH_COMMAND_BYTES ? text_complete_size(line, BRANCH_COMMAND_BYTES)
                                                   : size);
@@ -68,7 +80,7 @@ static void format_script(struct buffer *lines, const json_t *entry)
         line += size + (line[size] != '\0');
     }
     if (*line) {
-        buffer_printf(lines, "         and more, which 'outseal show %s' prints",
+        buffer_printf(lines, "%*s   and more, which 'outseal show %s' prints", width, "",
                       value_text(entry, "id"));
         buffer_append_item(lines, "");
     }
@@ -79,7 +91,8 @@ static void format_run(struct buffer *lines, const json_t *entry)
 {
     OWNED_BUFFER variables = {0};
     describe_variables(entry, BRANCH_COMMAND_BYTES, &variables);
-    if (json_array_size(json_object_get(entry, "argv")) > 0) {
+    if (json_array_size(json_object_get(entry, "argv")) > 0 &&
+        !(is_cell(entry) && json_is_object(json_object_get(entry, "script")))) {
         buffer_printf(lines, "command: ");
         describe_command(entry, BRANCH_COMMAND_BYTES, lines);
         buffer_append_item(lines, "");
@@ -155,6 +168,8 @@ static void format_match(struct buffer *text, const json_t *match)
     if (json_is_string(json_object_get(match, "path")))
         buffer_printf(text, "written as %s %s ", value_text(match, "path"),
                       value_text(match, "session")[0] ? "in a session, by the time of" : "by");
+    else if (strcmp(value_text(match, "role"), "output") == 0)
+        buffer_printf(text, "displayed by ");
     else
         buffer_printf(text, "the %s of ", value_text(match, "role"));
 }
