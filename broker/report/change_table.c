@@ -2,7 +2,6 @@
 
 #include <stdio.h>
 
-#include "artifacts/crypto/base64.h"
 #include "artifacts/tree/diff.h"
 #include "broker/report/html.h"
 #include "broker/view/describe.h"
@@ -11,7 +10,6 @@
 enum {
     MAX_ROWS = 100,
     MAX_IMAGES = 8,
-    MAX_IMAGE_BYTES = 1024 * 1024,
 };
 
 struct change_table {
@@ -44,7 +42,7 @@ static int add_figure(struct change_table *table, const struct change *change, s
 {
     OWNED_BUFFER image = {0};
     uint64_t size = change->entry->size;
-    if (table->images == MAX_IMAGES || size > MAX_IMAGE_BYTES || size > table->budget->images) {
+    if (table->images == MAX_IMAGES || !page_budget_fits_image(table->budget, size)) {
         table->images_left_out++;
         return 0;
     }
@@ -54,12 +52,7 @@ static int add_figure(struct change_table *table, const struct change *change, s
     if (!type)
         return 0;
     table->images++;
-    table->budget->images -= size;
-    html_add(&table->figures, "<figure><img alt=\"%s\" loading=\"lazy\" src=\"data:%s;base64,",
-             change->path, type);
-    base64_append(&table->figures, image.data, image.size);
-    html_add(&table->figures, "\"><figcaption class=\"path\">%s</figcaption></figure>",
-             change->path);
+    page_budget_add_image(table->budget, change->path, type, &image, &table->figures);
     return 0;
 }
 

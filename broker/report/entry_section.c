@@ -16,6 +16,7 @@
 #include "broker/grants/grant_text.h"
 #include "broker/grants/network.h"
 #include "broker/grants/private_variables.h"
+#include "broker/report/cell_section.h"
 #include "broker/report/change_table.h"
 #include "broker/report/diff_section.h"
 #include "broker/report/html.h"
@@ -63,7 +64,9 @@ static void describe_script(const struct card *card, size_t most, struct buffer 
     const char *last = json_string_value(json_array_get(argv, 1)) ?: "";
     bool names_script = strncmp(last, "/inbox/", strlen("/inbox/")) == 0 &&
                         strcmp(last + strlen("/inbox/"), card->script.name) == 0;
-    if (json_array_size(argv) == 1 || (json_array_size(argv) == 2 && names_script))
+    if (card->entry->cell.present)
+        buffer_printf(to, "cell");
+    else if (json_array_size(argv) == 1 || (json_array_size(argv) == 2 && names_script))
         buffer_append(to, name, text_complete_size(name, strnlen(name, most)));
     else
         describe_command(card->summary, most, to);
@@ -101,6 +104,8 @@ static void describe_action(const struct card *card, size_t most, struct buffer 
         buffer_printf(to, "(session) ");
     if (has_command(card->entry) && has_readable_script(card))
         describe_script(card, most, to);
+    else if (card->entry->cell.present)
+        buffer_printf(to, "cell");
     else if (has_command(card->entry))
         describe_command(card->summary, most, to);
     else if (card->entry->kind == ENTRY_MERGE)
@@ -166,15 +171,7 @@ static void add_block(const struct card *card, const char *title, const char *cl
     if (text->size == 0)
         return;
     html_add(card->page, "<h3>%s</h3>", title);
-    if (text->size > card->budget->text) {
-        html_add(card->page,
-                 "<p class=\"note\">Left out to keep this page small. "
-                 "<code>outseal show %s</code> has it.</p>",
-                 card->entry->self.id);
-        return;
-    }
-    card->budget->text -= text->size;
-    html_add_block(card->page, class, text);
+    page_budget_add_block(card->budget, card->entry->self.id, class, text, card->page);
 }
 
 static void shorten_block(struct buffer *text)
@@ -191,7 +188,8 @@ static int add_command(const struct card *card, struct error *err)
     OWNED_BUFFER environment = {0};
     if (card->entry->kind != ENTRY_RUN)
         return 0;
-    describe_command(card->summary, BLOCK_BYTES, &text);
+    if (!card->entry->cell.present) /* A cell's command is among its facts. */
+        describe_command(card->summary, BLOCK_BYTES, &text);
     add_block(card, "Command", "command", &text);
     if (variables_show(card->broker, card->entry, &environment, err) < 0)
         return -1;
@@ -248,7 +246,7 @@ static int add_code(struct card *card, struct error *err)
         return 0;
     bool is_stdin =
         card->entry->has_stdin && digest_equal(&script->digest, &card->entry->stdin_digest);
-    buffer_printf(&title, "Code");
+    buffer_printf(&title, card->entry->cell.present ? "Cell" : "Code");
     if (!entry_code(card->entry))
         buffer_printf(&title, ", from %s%s", is_stdin ? "" : "/inbox/",
                       is_stdin ? "stdin" : script->name);
@@ -270,6 +268,14 @@ static int add_code(struct card *card, struct error *err)
     return buffer_check(&title, err);
 }
 
+/* A cell's code and runner are in its inbox, but the card shows them elsewhere. */
+static bool is_part_of_cell(const struct card *card, size_t input)
+{
+    const json_t *described = json_array_get(json_object_get(card->summary, "inputs"), input);
+    return card->entry->cell.present &&
+           (card->entry->inputs[input].is_code || json_object_get(described, "runner"));
+}
+
 static int add_inputs(struct card *card, struct error *err)
 {
     struct buffer *page = card->page;
@@ -277,8 +283,12 @@ static int add_inputs(struct card *card, struct error *err)
         return 0;
     if (describe_inputs(card->broker, card->entry, &card->summary, err) < 0)
         return -1;
-    html_add(page, "<h3>Inputs</h3><table>");
+    size_t rows = 0;
     for (size_t i = 0; i < card->entry->input_count; i++) {
+        if (is_part_of_cell(card, i))
+            continue;
+        if (rows++ == 0)
+            html_add(page, "<h3>Inputs</h3><table>");
         const struct entry_input *input = &card->entry->inputs[i];
         const json_t *described = json_array_get(json_object_get(card->summary, "inputs"), i);
         const char *path = value_text(described, "path");
@@ -294,7 +304,8 @@ static int add_inputs(struct card *card, struct error *err)
         }
         change_table_add_digest(page, &input->digest);
     }
-    html_add(page, "</table>");
+    if (rows > 0)
+        html_add(page, "</table>");
     return 0;
 }
 
@@ -313,6 +324,18 @@ static int add_logs(const struct card *card, struct error *err)
             html_add(card->page, "<h3>%s</h3><p class=\"note\">%s</p>", entry_stream_name(i),
                      explain_absence(card, err));
     }
+    return 0;
+}
+
+static int add_cell_result(const struct card *card, struct error *err)
+{
+    const struct entry *entry = card->entry;
+    if (!entry->cell.present ||
+        cell_section_add(card->broker->store, entry, card->budget, card->page, err) == 0)
+        return 0;
+    if (missing_content_tolerate(card->broker, entry, &entry->cell.digest, err) < 0)
+        return error_wrap(err, "the cell's result");
+    html_add(card->page, "<h3>Result</h3><p class=\"note\">%s</p>", explain_absence(card, err));
     return 0;
 }
 
@@ -348,6 +371,19 @@ static void add_session_facts(const struct entry *entry, struct buffer *page)
     page->failed |= session.failed || pause.failed;
 }
 
+static void add_cell_facts(const struct card *card)
+{
+    OWNED_BUFFER command = {0};
+    describe_command(card->summary, BLOCK_BYTES, &command);
+    html_add(card->page, "<dt>Command<dd class=\"command\">%s", buffer_text(&command));
+    card->page->failed |= command.failed;
+    for (size_t i = 0; i < card->entry->input_count; i++)
+        if (is_part_of_cell(card, i))
+            html_add(card->page, "<dt>%s<dd class=\"id\">%s",
+                     card->entry->inputs[i].is_code ? "Code" : "Runner",
+                     digest_name(&card->entry->inputs[i].digest).text);
+}
+
 static void add_run_facts(const struct card *card)
 {
     const struct entry *entry = card->entry;
@@ -364,6 +400,8 @@ static void add_run_facts(const struct card *card)
              units_time(outcome->cpu_ms).text, units_size(outcome->peak_memory).text,
              outcome->error[0] ? ": " : "", outcome->error);
     add_session_facts(entry, page);
+    if (entry->cell.present)
+        add_cell_facts(card);
     OWNED_BUFFER container = {0};
     describe_container(entry, &container);
     html_add(page, "<dt>Grants<dd>%s<dt>Container<dd>%s<dt>Limits<dd>", buffer_text(&grants),
@@ -464,14 +502,17 @@ int card_add_body(const struct broker *broker, const struct entry *entry,
     OWNED(card_free)
     struct card card = {.broker = broker, .entry = entry, .budget = budget, .page = page};
     budget->cards_left -= budget->cards_left > 0;
+    bool is_cell = entry->cell.present; /* As in a notebook, its output follows its code. */
     add_lead(&card);
     if (say_if_damaged(&card, describe_summary(broker, entry, &card.summary, err), err) < 0 ||
         say_if_damaged(&card, add_command(&card, err), err) < 0 ||
         say_if_damaged(&card, add_code(&card, err), err) < 0 ||
+        (is_cell && say_if_damaged(&card, add_logs(&card, err), err) < 0) ||
+        say_if_damaged(&card, add_cell_result(&card, err), err) < 0 ||
         say_if_damaged(&card, add_inputs(&card, err), err) < 0 ||
         say_if_damaged(&card, change_table_add(broker, entry, budget, page, err), err) < 0 ||
         say_if_damaged(&card, diff_section_add(broker, entry, budget, page, err), err) < 0 ||
-        say_if_damaged(&card, add_logs(&card, err), err) < 0 ||
+        (!is_cell && say_if_damaged(&card, add_logs(&card, err), err) < 0) ||
         say_if_damaged(&card, add_connections(&card, err), err) < 0)
         return -1;
     add_facts(&card);
