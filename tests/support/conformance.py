@@ -12,9 +12,10 @@ import time
 
 import pytest
 
+import cell_parts
 import direct_client
 import images
-from harness import DEADLINE, MIB, sha256, wait_for
+from harness import DEADLINE, MIB, Box, sha256, wait_for
 
 EVERY_KIND = ["--mount=data", "--gateway=g=https://files.test/", "--allow-host=files.test"]
 
@@ -137,6 +138,13 @@ class Conformance:
         assert (second["stdout"], on.out("cat", "c:e/f")) == ("given\nfed\n", b"given\n")
         on.call("verify", "c")
         self.check_replay(on)
+
+    def test_a_cell_reports_its_result_and_a_command_has_no_such_descriptor(self, on: Box) -> None:
+        code = cell_parts.sends(("output image/png", b"\0\1\xff")) + "print('said')\n6 * 7"
+        run = cell_parts.run_cell(on, code)
+        assert (run["stdout"], run["cell"]["text"]) == ("said\n", "42")
+        assert on.out("cat", "c", "--output=0") == b"\0\1\xff"
+        assert on.sh("test ! -e /proc/$$/fd/3")["cell"] is None
 
     def test_home_lasts_unless_it_is_hidden_or_too_large(self, on):
         where = "grep ^sandbox: /etc/passwd | cut -d: -f6; echo ~"

@@ -1,11 +1,13 @@
 """Tests the HTML report in Chromium."""
 
 import os
+from typing import Any
 
 import pytest
 
-from harness import need_tools, wait_for
-from hostile_markup import HOSTILE, leave_hostile_things
+from cell_parts import run_cell, sends_only
+from harness import Box, need_tools, wait_for
+from hostile_markup import HOSTILE, PNG, leave_hostile_things
 
 FLAGS = ["--headless", "--disable-gpu", "--disable-background-networking", "--no-proxy-server"]
 FLAGS += ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE localhost"]
@@ -109,3 +111,20 @@ def test_diffs_labels_merges_and_attempts_fit_the_window(solo, browser, width):
     assert find(".attempts details[open] .plus")[0].text == "+regretted"
     assert browser.execute_script("return document.documentElement.scrollWidth") <= width
     assert all(action.size["width"] > 200 for action in find(".action"))
+
+
+@pytest.mark.parametrize("width", [1100, 360])
+def test_a_cell_shows_pictures_and_tables_and_runs_nothing(
+    solo: Box, browser: Any, width: int
+) -> None:
+    drawing = '<svg xmlns="http://www.w3.org/2000/svg" width="7" height="7" onload="alert(1)"/>'
+    table = "name " * 100 + "\n" + "1234 " * 100
+    parts = [("output image/svg+xml", drawing), ("output text/html", HOSTILE)]
+    run_cell(solo, sends_only(*parts, ("output image/png", PNG), ("text", table)))
+    find = show(browser, solo, width)
+    for image in find("img"):
+        browser.execute_script("arguments[0].scrollIntoView(); return arguments[0].decode()", image)
+    assert [image.get_property("naturalWidth") for image in find("img")] == [7, 1]
+    assert not find("script, .card svg") and browser.get_log("browser") == []
+    [value] = find("pre.result")
+    assert value.get_property("scrollWidth") > width and value.size["height"] < 80
