@@ -8,15 +8,15 @@ from harness import Box
 
 # `exec` takes these flags of `run`, and `session start` takes all the others.
 EXEC_SWITCHES = ("--json", "-q", "--stdin")
-EXEC_OPTIONS = ("-e", "--timeout", "--cwd")
+EXEC_OPTIONS = ("-e", "--timeout", "--cwd", "--cell")
 # These flags are followed by their value, unless they have it after an equals sign.
-TWO_WORDS = ("-c", "-e", "-i")
+TWO_WORDS = ("-c", "-e", "-i", "--cell")
 
 
 def split_run(words: Sequence[str]) -> tuple[str, list[str], list[str]]:
     """Turns the arguments of `run` into a channel, the flags of `session start` and `exec`'s."""
     channel, of_start, of_exec, rest = "unnamed", [], [], list(words)
-    while rest[0].startswith("-") and rest[0] != "--":
+    while rest and rest[0].startswith("-") and rest[0] != "--":
         flag = [rest.pop(0) for _ in range(2 if rest[0] in TWO_WORDS else 1)]
         if flag[0] == "-c":
             channel = flag[1]
@@ -24,7 +24,7 @@ def split_run(words: Sequence[str]) -> tuple[str, list[str], list[str]]:
             of_exec += flag
         else:
             of_start += flag
-    return channel, of_start, [*of_exec, "--", *rest[rest[0] == "--" :]]
+    return channel, of_start, [*of_exec, "--", *rest[rest[:1] == ["--"] :]]
 
 
 def run_steps_in_sessions(box: Box) -> Box:
