@@ -75,12 +75,14 @@ int recovery_of_locked_run(const struct broker *broker, const char *id, struct e
     if (unfinished > 0 && sweep(broker, &entry, &residue, err) < 0)
         unfinished = -1; /* the intent stays, as the only record of the residue */
     dir_remove(AT_FDCWD, recovery_drill_folder(id).text);
-    cancel_listener_remove(broker, id);
     OWNED_FD runs = open_runs(broker);
     if (runs >= 0)
         dir_remove(runs, id);
     if (unfinished < 0 || (unfinished > 0 && record(broker, &entry, err) < 0))
         return -1;
+    /* The run counts as live while this process has its lock, and without its FIFO it would be
+     * described as queued. So the FIFO stays until the run has its entry. */
+    cancel_listener_remove(broker, id);
     network_remove_journal(broker, id);
     return 0;
 }

@@ -296,8 +296,15 @@ def test_a_server_records_the_runs_of_one_that_died(serve):
     first, second = serve(), serve()
     run_id, live = first.start(HOLD), second.start(HOLD, channel="d")
     first.kill()
-    wait_for(lambda: second.call("GET", f"/v1/runs/{run_id}", status=None).status == 200)
-    assert second.get(f"/v1/runs/{run_id}")["status"] == "interrupted"
+    seen = set()
+
+    def is_recorded():
+        answer = second.call("GET", f"/v1/runs/{run_id}", status=None)
+        seen.add(json.loads(answer.data)["status"] if answer.status == 200 else answer.status)
+        return "interrupted" in seen
+
+    wait_for(is_recorded)
+    assert seen <= {"running", 404, "interrupted"}
     assert second.post(f"/v1/runs/{live}/cancel")["status"] == "cancelled"
 
 
