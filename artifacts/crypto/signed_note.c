@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "artifacts/crypto/base64.h"
 #include "artifacts/crypto/digest.h"
+#include "base/base64.h"
 #include "base/text.h"
 
 #define DASH "\xe2\x80\x94 "

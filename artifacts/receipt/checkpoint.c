@@ -5,8 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "artifacts/crypto/base64.h"
 #include "artifacts/crypto/signed_note.h"
+#include "base/base64.h"
 #include "base/text.h"
 
 static void append_hash(struct buffer *to, const struct digest *hash)

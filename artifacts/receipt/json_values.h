@@ -8,9 +8,9 @@
 
 #include <jansson.h>
 
-#include "artifacts/crypto/base64.h"
 #include "artifacts/crypto/digest.h"
 #include "artifacts/store/store.h"
+#include "base/base64.h"
 
 /* Returns a string if `text` is UTF-8, and {"base64": ...} if it is not. */
 json_t *value_from_bytes(const char *text);

@@ -6,8 +6,8 @@
 #include <sys/eventfd.h>
 #include <sys/stat.h>
 
-#include "artifacts/crypto/base64.h"
 #include "artifacts/log/log.h"
+#include "base/base64.h"
 #include "base/text.h"
 #include "broker/cluster/job.h"
 #include "broker/cluster/pod_status.h"

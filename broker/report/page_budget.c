@@ -1,6 +1,6 @@
 #include "broker/report/page_budget.h"
 
-#include "artifacts/crypto/base64.h"
+#include "base/base64.h"
 #include "broker/report/html.h"
 
 void page_budget_add_block(struct page_budget *budget, const char *id, const char *class,

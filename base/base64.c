@@ -1,4 +1,4 @@
-#include "artifacts/crypto/base64.h"
+#include "base/base64.h"
 
 #include <sodium.h>
 #include <string.h>
