@@ -32,6 +32,7 @@ struct apply_step {
 struct apply_plan {
     struct buffer steps; /* an array of struct apply_step, in byte order of the paths */
     struct skipped conflicts;
+    bool is_partial; /* apply_write stopped after it had begun to change the folder. */
 };
 
 #define OWNED_APPLY_PLAN OWNED(apply_plan_free) struct apply_plan
@@ -45,6 +46,6 @@ int apply_open(const char *path, struct user_folder *folder, struct error *err);
 int apply_make_plan(const struct patch *patch, struct user_folder *folder, struct apply_plan *plan,
                     struct error *err);
 /* Carries out a plan that has no conflicts. It stops, with ERROR_CONFLICT, at a path that is no
- * longer as the plan found it. */
-int apply_write(const struct patch *patch, struct user_folder *folder,
-                const struct apply_plan *plan, struct error *err);
+ * longer as the plan found it, and adds that path to the plan's conflicts. */
+int apply_write(const struct patch *patch, struct user_folder *folder, struct apply_plan *plan,
+                struct error *err);

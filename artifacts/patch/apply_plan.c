@@ -115,33 +115,31 @@ static bool is_equal(const struct buffer *a, const struct buffer *b)
     return a->size == b->size && memcmp(buffer_text(a), buffer_text(b), a->size) == 0;
 }
 
-/* Returns 1 if the text has the change already, which means that undoing the change and then making
- * it again gives the same text. */
-static int has_change(const struct buffer *before, const struct buffer *text,
-                      const struct buffer *after, struct error *err)
+/* Returns 1 if merging the change into `text` is clean and gives `expected`. */
+static int merges_to(const struct buffer *before, const struct buffer *text,
+                     const struct buffer *after, const struct buffer *expected, struct error *err)
 {
-    OWNED_BUFFER undone = {0};
-    OWNED_BUFFER redone = {0};
-    int is_clean = text_merge(after, text, before, &undone, err);
-    if (is_clean > 0)
-        is_clean = text_merge(before, &undone, after, &redone, err);
-    return is_clean > 0 ? is_equal(&redone, text) : is_clean;
+    OWNED_BUFFER merged = {0};
+    int is_clean = text_merge(before, text, after, &merged, err);
+    return is_clean > 0 ? is_equal(&merged, expected) : is_clean;
 }
 
-/* Merging the same change twice can repeat lines, so a file that has the change is left as it is.
- * Among many equal lines, a merge's result may not be recognisable in that way. Such a merge counts
- * as a conflict, because the next attempt after an interruption would change the file again. */
-static int merge_once(const struct buffer *before, const struct buffer *own,
-                      const struct buffer *after, struct buffer *merged, struct error *err)
+/* Among equal lines, a text does not always show whether it has a change already. This returns 1 if
+ * a merge that turns `own` into the different text `merged` is free of that doubt:
+ *  - `own` must not be a possible result of the change, or the change might be made twice.
+ *  - Merging again must leave `merged` as it is, so that an attempt after an interruption knows
+ *    that the file is done. */
+static int is_unambiguous(const struct buffer *before, const struct buffer *own,
+                          const struct buffer *after, const struct buffer *merged,
+                          struct error *err)
 {
-    int is_merged = has_change(before, own, after, err);
-    if (is_merged != 0) {
-        buffer_append(merged, buffer_text(own), own->size);
-        return is_merged < 0 || buffer_check(merged, err) < 0 ? -1 : 1;
-    }
-    int is_clean = text_merge(before, own, after, merged, err);
-    return is_clean <= 0 || is_equal(merged, own) ? is_clean
-                                                  : has_change(before, merged, after, err);
+    OWNED_BUFFER undone = {0};
+    int may_be_result = text_merge(after, own, before, &undone, err);
+    if (may_be_result > 0)
+        may_be_result = merges_to(before, &undone, after, own, err);
+    if (may_be_result != 0)
+        return may_be_result < 0 ? -1 : 0;
+    return merges_to(before, merged, after, merged, err);
 }
 
 /* Plans for a file that both the user and the change have edited. */
@@ -168,10 +166,17 @@ static int plan_merge(struct planner *planner, const struct patch_change *change
             return -1;
         if (!text_merge_is_text(&old) || !text_merge_is_text(content) || !text_merge_is_text(&new))
             return conflict(planner, change->path, "both changed it, and it is binary");
-        int is_clean = merge_once(&old, content, &new, &merged, err);
+        int is_clean = text_merge(&old, content, &new, &merged, err);
         if (is_clean <= 0)
             return is_clean < 0 ? -1
                                 : conflict(planner, change->path, "both changed the same lines");
+        int is_certain =
+            is_equal(&merged, content) ? 1 : is_unambiguous(&old, content, &new, &merged, err);
+        if (is_certain <= 0)
+            return is_certain < 0 ? -1
+                                  : conflict(planner, change->path,
+                                             "both changed it among repeated lines, which hide "
+                                             "whether it has the change already");
         wanted.digest = digest_of(buffer_text(&merged), merged.size);
     }
     enum apply_action action = patch_is_same(&wanted, own) ? APPLY_NOTHING

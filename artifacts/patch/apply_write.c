@@ -240,7 +240,7 @@ static int place(struct writer *writer, const struct apply_step *step, struct er
     return errno == EEXIST ? changed_meanwhile(err) : error_errno(err, errno, "cannot write it");
 }
 
-static int write_all(struct writer *writer, const struct apply_plan *plan, struct error *err)
+static int write_all(struct writer *writer, struct apply_plan *plan, struct error *err)
 {
     /* The deletions come first, because a file may take the place of a folder, or the reverse. */
     static const struct {
@@ -250,6 +250,9 @@ static int write_all(struct writer *writer, const struct apply_plan *plan, struc
     for (size_t i = 0; i < COUNT_OF(passes); i++)
         BUFFER_EACH (const struct apply_step, step, &plan->steps)
             if (passes[i].perform(writer, step, err) < 0) {
+                if (err->kind == ERROR_CONFLICT)
+                    skipped_add(&plan->conflicts, step->path, err->message);
+                plan->is_partial = passes[i].changes_folder;
                 error_record_advice(
                     err, passes[i].changes_folder
                              ? "the change is partly applied, and the same command finishes it"
@@ -259,8 +262,8 @@ static int write_all(struct writer *writer, const struct apply_plan *plan, struc
     return 0;
 }
 
-int apply_write(const struct patch *patch, struct user_folder *folder,
-                const struct apply_plan *plan, struct error *err)
+int apply_write(const struct patch *patch, struct user_folder *folder, struct apply_plan *plan,
+                struct error *err)
 {
     /* A process that was killed may have left its staging folder. */
     if (dir_remove(folder->top, PATCH_STAGING) < 0 || mkdirat(folder->top, PATCH_STAGING, 0700) < 0)

@@ -156,8 +156,9 @@ static json_t *describe_plan(const struct apply_plan *plan, const struct skipped
         value_set(&change, "change", json_string(apply_action_name(step->action)));
         value_push(&changes, change);
     }
-    return json_pack("{sb so so so}", "applied", is_applied, "changes", changes, "conflicts",
-                     describe_paths(&plan->conflicts), "left_out", describe_paths(left_out));
+    return json_pack("{sb sb so so so}", "applied", is_applied, "partial", plan->is_partial,
+                     "changes", changes, "conflicts", describe_paths(&plan->conflicts), "left_out",
+                     describe_paths(left_out));
 }
 
 /* `put CHANNEL repo` makes a folder "repo" in the state, which is easy to forget. */
@@ -204,7 +205,12 @@ static int apply(struct broker *broker, const struct arguments *arguments, struc
     if (writes && apply_write(&opened.patch, &folder, &plan, err) < 0) {
         state_patch_explain(broker, &opened, err);
         output_failure(err);
-        return err->kind == ERROR_CONFLICT ? EXIT_CHECK_FAILED : EXIT_ERROR;
+        if (plan.conflicts.count == 0)
+            return EXIT_ERROR;
+        if (arguments_has(arguments, "json") &&
+            output_json(describe_plan(&plan, &opened.left_out, false), err) < 0)
+            return -1;
+        return EXIT_CHECK_FAILED;
     }
     int code = conflicts ? EXIT_CHECK_FAILED : 0;
     if (arguments_has(arguments, "json"))

@@ -37,8 +37,6 @@ RECONNECT_SECONDS = 10  # A broker that has answered before is retried for this 
 CUT_OFF_BY_PROXY = (502, 504)  # The request may have been carried out anyway.
 BLOCK = 1 << 16
 MAX_PROBLEM_BYTES = 32 << 20  # A merge's refusal lists up to 1,000 paths.
-# These words are in the program's message if a conflict appears only once `apply` is writing.
-LATE_CONFLICT = re.compile("it has just changed|the change would make|takes its name for another")
 TUNNEL_PROTOCOL = "outseal-tunnel"
 CONNECTION_ERRORS = (OSError, http.client.HTTPException)
 
@@ -86,11 +84,12 @@ def _error_from_response(response: http.client.HTTPResponse) -> OutsealError:
 
 def _failure_to_apply(done: "subprocess.CompletedProcess[bytes]") -> OutsealError:
     """Explains the exit code 1 of `apply --json`, which stands for a conflict or for damage."""
-    if done.stdout:
-        reasons = by_path(json.loads(done.stdout)["conflicts"], "reason")
-        return conflict_in("nothing was applied, because of conflicts with the folder", reasons)
-    message = error_message(done.stderr)
-    return error_of("conflict" if LATE_CONFLICT.search(message) else "damaged", message)
+    if not done.stdout:
+        return error_of("damaged", error_message(done.stderr))
+    result = json.loads(done.stdout)
+    outcome = "the change is partly applied" if result["partial"] else "nothing was applied"
+    reasons = by_path(result["conflicts"], "reason")
+    return conflict_in(f"{outcome}, because of conflicts with the folder", reasons)
 
 
 def _read_head(peer: socket.socket) -> bytes:

@@ -9,8 +9,8 @@ import subprocess
 
 import pytest
 
-from faults import LIBRARY
-from harness import DEADLINE, MIB, need_root, need_tools, own_mounts, wait_for
+from faults import LIBRARY, seeded_random
+from harness import DEADLINE, LONG, MIB, need, need_root, need_tools, own_mounts, wait_for
 from random_trees import git, read_tree, write_tree
 
 LINES = b"".join(b"%d\n" % number for number in range(20))
@@ -61,9 +61,44 @@ def test_conflicts_change_nothing(solo):
     assert result.stdout == b"" and all(path.encode() in result.stderr for path in found)
 
 
-def test_a_merge_that_a_second_attempt_would_repeat_is_a_conflict(solo):
-    prepare(solo, {"f": b"a\nb\na\n"}, {"f": b"b\na\na\n"}, {"f": b"b\nb\na\na\n"})
+@pytest.mark.parametrize(
+    ("before", "own", "after"),
+    [
+        pytest.param("aba", "bbaa", "baa", id="a second attempt would merge again"),
+        pytest.param("cabb", "cab", "cbb", id="a second attempt would conflict"),
+        pytest.param("cbaa", "caa", "cba", id="the file looks as if it had the change"),
+        pytest.param("abaa", "baa", "aa", id="a conflict looks as if it had the change"),
+    ],
+)
+def test_doubt_among_repeated_lines_is_a_conflict(solo, before, own, after):
+    prepare(solo, *({"f": "\n".join(text).encode() + b"\n"} for text in (before, after, own)))
     assert list(conflicts(solo)) == ["f"]
+
+
+def test_an_edit_among_repeated_lines_is_made_once_or_is_a_conflict(solo):
+    need_tools("git")
+    rng = seeded_random("repeated lines")
+
+    def edit(lines):
+        at = rng.randrange(len(lines))
+        return lines[:at] + rng.choices(lines, k=rng.randrange(3)) + lines[at + rng.randrange(2) :]
+
+    sides = before, after, own = {}, {}, {}
+    for name in map(str, range(3000 if LONG else 300)):
+        lines = rng.choices([b"a\n", b"b\n", b"c\n"], k=rng.randint(4, 14))
+        before[name], after[name], own[name] = map(b"".join, (lines, edit(lines), edit(lines)))
+    prepare(solo, *sides)
+    for name in conflicts(solo):
+        for side in sides:
+            del side[name]
+    for folder, side in zip(("before", "after", "own"), sides, strict=True):
+        write_tree(solo.home / folder, tree(side))
+    solo.host("cd own; for f in *; do git merge-file $f ../before/$f ../after/$f || exit; done")
+    work = prepare(solo, *sides)
+    for wanted in {"merged", "modified", "unchanged"}, {"unchanged"}:
+        made = {change["change"] for change in solo.json("apply", *REFS, "work")["changes"]}
+        assert made <= wanted and ("merged" in made) == ("merged" in wanted)
+        assert read_tree(work) == read_tree(solo.home / "own")
 
 
 def test_a_deleted_path_is_gone_already_if_its_folder_is_now_a_file(solo):
@@ -163,8 +198,9 @@ def traced(box, call, action, *options):
     need_tools("strace")
     tracer = ["strace", "-o", "trace", *options, f"-etrace={call}", f"-einject={call}:{action}"]
     env = box.env | {"ASAN_OPTIONS": "exitcode=99:detect_leaks=0"}  # It cannot work when traced.
-    argv = [*tracer, *box.argv("apply", "-q", *REFS, "work")]
-    process = subprocess.Popen(argv, cwd=box.home, env=env, stderr=subprocess.PIPE, text=True)
+    argv = [*tracer, *box.argv("apply", "--json", *REFS, "work")]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    process = subprocess.Popen(argv, cwd=box.home, env=env, text=True, **pipes)
     box.started.append(process)
     return process
 
@@ -207,8 +243,12 @@ def meddle(box, script, call, number=1, *options):
         box.host(script)
     finally:
         os.kill(pid, signal.SIGCONT)
-    said = process.communicate(timeout=DEADLINE)[1]
+    printed, said = process.communicate(timeout=DEADLINE)
     assert process.returncode == 1, said
+    result = json.loads(printed)
+    [conflict] = result["conflicts"]
+    assert f"{conflict['path']}: {conflict['reason']}" in said
+    assert not result["applied"] and result["partial"] == ("partly applied" in said)
     return said
 
 
@@ -253,6 +293,45 @@ def test_a_full_disk_changes_nothing(solo):
         solo.call("apply", *REFS, "work")
         assert read_tree(work) == FINISHED | tree(large)
         solo.host("umount work")
+
+
+@pytest.fixture
+def ignores_case(solo):
+    """Mounts exFAT at the folder `work`. It keeps the case of names, but ignores it."""
+    need_root()
+    need_tools("mkfs.exfat", "mount.exfat-fuse")
+    need(
+        os.path.exists("/dev/fuse") and os.path.exists("/dev/loop-control"), "FUSE and loop devices"
+    )
+    with own_mounts():
+        solo.host("mkdir work; truncate -s 8M image; mkfs.exfat image")
+        solo.host("mount -t exfat-fuse -o loop image work")
+        try:
+            yield
+        finally:
+            solo.host("umount work")
+
+
+def test_names_that_differ_only_in_case(solo, ignores_case):
+    def apply(before, after, code):
+        for entries in before, after:
+            write_tree(solo.home / "source", tree(entries))
+            solo.call("put", "c", "source/.", "--delete")
+        if code:
+            return set(conflicts(solo))
+        return solo.call("apply", *REFS, "work")
+
+    solo.host("mkdir work/Src work/.git; echo own | tee work/README work/Src/f work/.git/config")
+    own = read_tree(solo.home / "work")
+    assert (solo.home / "work/readme").exists()
+    assert apply({}, {"readme": b"new", "src/g": b"new", "fine": b""}, 1) == {"readme", "src/g"}
+    assert apply({"readme": b"own\n"}, {"readme": b"new"}, 1) == {"readme"}
+    assert apply({"readme": b"own\n"}, {"fine": b""}, 1) == {"readme"}
+    assert apply({}, {"New": b"1", "new": b"2"}, 1) == {"new"}
+    assert apply({}, {"D/a": b"1", "d/b": b"2"}, 1) == {"d/b"}
+    apply({}, {".GIT/config": b"new", "Src/g": b"new"}, 0)
+    assert read_tree(solo.home / "work") == own | {b"Src/g": ("program", b"new")}
+    assert (solo.home / "work/.git/config").read_text() == "own\n"
 
 
 @pytest.mark.unsanitized
