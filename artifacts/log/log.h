@@ -43,6 +43,10 @@ int log_append_import(struct store *store, struct entry *import, log_supplier *s
 int log_fetch(struct store *store, const struct digest *digest, struct entry *entry,
               struct receipt *receipt, struct error *err);
 
+/* Replaces `statement` with the statement that has this digest. No signature is checked. */
+int log_read_statement(struct store *store, const struct digest *digest, struct buffer *statement,
+                       struct error *err);
+
 /* Each of these returns 1, or 0 if there is no such entry. */
 int log_find_head(struct store *store, const char *channel, struct digest *digest,
                   struct error *err);
@@ -56,12 +60,6 @@ int log_step_back(struct store *store, const char *channel, int64_t *place, stru
  * channel. */
 int log_step_back_within(struct store *store, const char *prefix, int64_t *place,
                          struct digest *digest, struct error *err);
-/* Returns 1 if an entry is wanted, or 0. The statement has matched its digest, and is not parsed.
- */
-typedef int log_test(const void *context, const struct buffer *statement, struct error *err);
-/* Works like log_step_back, but passes over the entries that `test` does not want. */
-int log_search_back(struct store *store, const char *channel, log_test *test, const void *context,
-                    int64_t *place, struct digest *digest, struct error *err);
 /* Replaces `channel` with the next channel name in byte order, or returns 0 after the last. Start
  * with an empty name. The channel that is found may have no head. */
 int log_next_channel(struct store *store, char channel[static CHANNEL_MAX + 1], struct error *err);

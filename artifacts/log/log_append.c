@@ -5,6 +5,7 @@
 #include "artifacts/log/log.h"
 #include "artifacts/log/prunes.h"
 #include "artifacts/log/run_intent.h"
+#include "artifacts/log/summary.h"
 #include "artifacts/log/token.h"
 #include "artifacts/receipt/rotation_entry.h"
 #include "artifacts/receipt/signed_row.h"
@@ -165,6 +166,7 @@ static int write_entry(struct log_end *end, struct entry *entry, struct error *e
         insert_receipt(end->store, entry, &receipt, NULL, err) < 0 ||
         db_change(db, err, "INSERT INTO log (position, entry, channel) VALUES (?, ?, ?)", "idt",
                   position, &entry->self.digest, entry->channel[0] ? entry->channel : NULL) < 0 ||
+        summary_add(end->store, position, &receipt.statement, err) < 0 ||
         db_change(db, err, "UPDATE store SET log_size = ?, log_peaks = ?", "ib", position + 1,
                   end->peaks.hashes,
                   merkle_peaks_count(end->peaks.size) * sizeof *end->peaks.hashes) < 0 ||

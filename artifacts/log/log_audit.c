@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "artifacts/log/log.h"
+#include "artifacts/log/summary.h"
 #include "artifacts/store/store_private.h"
 
 int log_size(struct store *store, uint64_t *size, struct error *err)
@@ -84,7 +85,7 @@ int log_check_indexes(struct store *store, const struct entry *entry, struct err
         return misplaced(err);
     if (!sqlite3_column_int(row, 1))
         return error_set(err, ERROR_DAMAGED, "it is filed under another id, channel or kind");
-    return 0;
+    return summary_check(store, entry, err);
 }
 
 int log_check_head(struct store *store, const struct entry *entry, struct error *err)
@@ -133,43 +134,15 @@ static int read_statement(sqlite3_stmt *row, struct digest *digest, struct buffe
     "SELECT entry, statement, coalesce(id, 'entry ' || position || ' of the log'), position " \
     "FROM log LEFT JOIN entries ON digest = entry "
 
-static int search_back(struct store *store, const char *channel, log_test *test,
-                       const void *context, int64_t *place, struct digest *digest,
+int log_read_statement(struct store *store, const struct digest *digest, struct buffer *statement,
                        struct error *err)
 {
-    OWNED_BUFFER statement = {0};
     OWNED_ROW *row = NULL;
-    int found =
-        channel
-            ? db_query(store->db, &row, err,
-                       OWN_STATEMENTS "WHERE channel = ? AND position < ? ORDER BY position DESC",
-                       "ti", channel, *place)
-            : db_query(store->db, &row, err,
-                       OWN_STATEMENTS "WHERE position < ? ORDER BY position DESC", "i", *place);
-    for (; found > 0; found = db_next(store->db, row, err)) {
-        if (!channel && sqlite3_column_int64(row, 3) != *place - 1)
-            return removed((uint64_t)*place - 1, err);
-        *place = sqlite3_column_int64(row, 3);
-        int wanted = read_statement(row, digest, &statement, err) < 0 ||
-                             store_check_interrupt(store, err) < 0
-                         ? -1
-                         : test(context, &statement, err);
-        if (wanted != 0)
-            return wanted;
-    }
-    return found;
-}
-
-/* Each entry is found through the index of digests, which is read in no order. SQLite's default
- * cache is smaller than that index, so it is enlarged for the search. */
-int log_search_back(struct store *store, const char *channel, log_test *test, const void *context,
-                    int64_t *place, struct digest *digest, struct error *err)
-{
-    int found = db_script(store->db, "PRAGMA cache_size = -24000", err) < 0
-                    ? -1
-                    : search_back(store, channel, test, context, place, digest, err);
-    db_script(store->db, "PRAGMA cache_size = -2000", &(struct error){0});
-    return found;
+    int found = db_query(store->db, &row, err, OWN_STATEMENTS "WHERE entry = ?", "d", digest);
+    if (found == 0)
+        return error_set(err, ERROR_DAMAGED, "the entry %.19s was removed from the log",
+                         digest_name(digest).text);
+    return found < 0 ? -1 : read_statement(row, &(struct digest){0}, statement, err);
 }
 
 int log_search(struct store *store, enum log_part part, const struct buffer *words,

@@ -55,18 +55,6 @@ void labels_sign(const struct buffer *labels, json_t **request)
     value_set(request, "labels", object);
 }
 
-bool labels_are_in(const struct buffer *labels, const json_t *request)
-{
-    for (const char *label = NULL; labels && (label = buffer_next_item(labels, label));) {
-        size_t size = strcspn(label, "=");
-        const char *value =
-            json_string_value(json_object_getn(json_object_get(request, "labels"), label, size));
-        if (!value || strcmp(value, label + size + 1) != 0)
-            return false;
-    }
-    return true;
-}
-
 void labels_append_text(const json_t *request, struct buffer *to)
 {
     const char *key;

@@ -16,8 +16,6 @@ enum {
 int labels_check(const struct buffer *labels, struct error *err);
 /* Adds checked labels to an entry's request, unless there are none. */
 void labels_sign(const struct buffer *labels, json_t **request);
-/* Returns whether the request has every one of the labels. */
-bool labels_are_in(const struct buffer *labels, const json_t *request);
 
 int labels_check_one(const char *label, struct error *err);
 /* Appends a request's labels as KEY=VALUE words. */

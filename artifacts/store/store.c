@@ -182,8 +182,9 @@ static int open_current_database(struct store *store, struct error *err)
     int outdated = open_shared_database(store, err) < 0 ? -1 : migrate_is_needed(store->db, err);
     if (outdated <= 0)
         return outdated;
-    /* Reading needs nothing that a migration adds. */
-    if (!store->ours || db_is_read_only(store->db))
+    /* A reader can do without what a migration adds. */
+    store->is_outdated = !store->ours || db_is_read_only(store->db);
+    if (store->is_outdated)
         return db_script(store->db, "PRAGMA query_only = ON", err);
     db_close(TAKE(store->db));
     return migrate(store, err) < 0 ? -1 : open_shared_database(store, err);
@@ -233,6 +234,7 @@ static int open_sibling(const struct store *store, struct store *sibling, struct
         return error_set(err, ERROR_CONFLICT, "it was moved while in use; try again");
     sibling->source = store->source;
     sibling->claim = store->claim;
+    sibling->is_outdated = store->is_outdated;
     sibling->lock_timeout = store->lock_timeout;
     sibling->path = strdup(store->path);
     return sibling->path ? open_shared_database(sibling, err) : error_memory(err);

@@ -18,6 +18,7 @@ struct store {
     char origin[33];
     bool ours;
     bool is_new;
+    bool is_outdated; /* The store has an older format, and can only be read. */
     struct host_claim claim;
     struct db *db;
     struct signing_key *key;

@@ -10,8 +10,8 @@
 /* Records how far a walk back through the log has got. */
 struct history_walk {
     const struct broker *broker;
-    const struct log_matcher *matcher; /* or NULL, if no entry is passed over */
-    char name[CHANNEL_MAX + 1]; /* This is empty for the whole log, and changes at a rename. */
+    struct log_matcher *matcher; /* or NULL, if no entry is passed over */
+    char name[CHANNEL_MAX + 1];  /* This is empty for the whole log, and changes at a rename. */
     int64_t place;
     struct entry_link expected; /* On a channel, the next entry that advanced must be this entry. */
     bool started;
@@ -46,9 +46,9 @@ static int step_back(struct history_walk *walk, struct entry *entry, struct erro
     const char *name = walk->name[0] ? walk->name : NULL;
     struct digest digest;
     int64_t from = walk->place;
-    int more = walk->matcher ? log_search_back(broker->store, name, log_matcher_may_match,
-                                               walk->matcher, &walk->place, &digest, err)
-                             : find_previous(walk, &walk->place, &digest, err);
+    int more = walk->matcher
+                   ? log_matcher_search_back(walk->matcher, name, &walk->place, &digest, err)
+                   : find_previous(walk, &walk->place, &digest, err);
     if (more >= 0 && !name && !walk->matcher && !caller_prefix(broker) &&
         (more ? walk->place : -1) != from - 1)
         return error_set(err, ERROR_DAMAGED, "entry %" PRId64 " was removed from the log",

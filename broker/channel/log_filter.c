@@ -2,12 +2,16 @@
 
 #include <string.h>
 
-#include "artifacts/receipt/json_values.h"
+#include "artifacts/log/log.h"
 #include "artifacts/receipt/labels.h"
 #include "artifacts/receipt/script.h"
 #include "artifacts/receipt/statement.h"
 #include "base/text.h"
-#include "broker/core/exit_status.h"
+
+enum {
+    /* Reading a shorter script again costs little more than remembering that it was searched. */
+    LONG_SCRIPT_BYTES = 4096,
+};
 
 bool log_filter_is_set(const struct log_filter *filter)
 {
@@ -65,171 +69,146 @@ int log_filter_check(const struct log_filter *filter, struct error *err)
 
 void log_matcher_free(struct log_matcher *matcher)
 {
-    buffer_free(&matcher->required);
-    buffer_free(&matcher->phrase);
-}
-
-static bool is_status(const struct log_filter *filter, const char *status)
-{
-    return filter->status && strcmp(filter->status, status) == 0;
-}
-
-/* Appends the text as it would be inside a JSON string. */
-static void append_escaped(struct buffer *to, const char *text, size_t size)
-{
-    json_auto_t *string = json_stringn(text, size);
-    OWNED_MEMORY char *quoted = json_dumps(string, JSON_ENCODE_ANY);
-    if (quoted)
-        buffer_append(to, quoted + 1, strlen(quoted) - 2);
-    to->failed |= !quoted;
-}
-
-static void require_member(struct log_matcher *matcher, const char *key, size_t size,
-                           const char *value)
-{
-    buffer_printf(&matcher->required, "\"%.*s\":\"", (int)size, key);
-    append_escaped(&matcher->required, value, strlen(value));
-    buffer_append_item(&matcher->required, "\"");
+    for (size_t i = 0; i < COUNT_OF(matcher->searched); i++)
+        digest_set_free(&matcher->searched[i]);
 }
 
 int log_matcher_prepare(struct log_matcher *matcher, struct store *store,
                         const struct log_filter *filter, struct error *err)
 {
     *matcher = (struct log_matcher){.store = store, .filter = filter};
-    if (log_filter_check(filter, err) < 0)
-        return -1;
-    for (const char *label = NULL;
-         filter->labels && (label = buffer_next_item(filter->labels, label));)
-        require_member(matcher, label, strcspn(label, "="), strchr(label, '=') + 1);
-    if (filter->kind)
-        require_member(matcher, "kind", strlen("kind"), filter->kind);
-    /* An entry that ran nothing counts as exited, and its statement has no status. */
-    if (filter->status && !is_status(filter, "success") && !is_status(filter, "unsuccessful") &&
-        !is_status(filter, "exited"))
-        require_member(matcher, "status", strlen("status"), filter->status);
-    if (filter->text)
-        append_escaped(&matcher->phrase, filter->text, strlen(filter->text));
-    return buffer_check(&matcher->required, err) < 0 ? -1 : buffer_check(&matcher->phrase, err);
+    return log_filter_check(filter, err);
 }
 
-static bool contains(const struct buffer *text, const char *part)
+static bool has_label(const struct summary *summary, const char *label)
 {
-    return memmem(buffer_text(text), text->size, part, strlen(part));
-}
-
-/* The text may span several words of a command, which are separate strings in a statement. So each
- * of its spaces also matches the punctuation between two strings. */
-static bool has_phrase(const char *statement, const char *phrase)
-{
-    static const char between[] = "\",\"";
-    phrase += strspn(phrase, " ");
-    size_t first = strcspn(phrase, " ");
-    const char *end = statement + strlen(statement);
-    for (const char *start = statement;
-         (start = memmem(start, (size_t)(end - start), phrase, first)); start++) {
-        const char *at = start;
-        const char *wanted = phrase;
-        for (; *wanted &&
-               (*at == *wanted || (*wanted == ' ' && strncmp(at, between, strlen(between)) == 0));
-             wanted++)
-            at += *at == *wanted ? 1 : strlen(between);
-        if (!*wanted)
+    for (struct cursor rest = summary->labels; rest.left > 0 && !rest.failed;)
+        if (strcmp(cursor_item(&rest), label) == 0)
             return true;
-    }
     return false;
 }
 
-/* Returns 1 if any input, or stdin, is an object that contains the text. */
-static int has_text_in_input(const struct log_matcher *matcher, const char *statement,
-                             struct error *err)
+static bool has_status(const struct summary *summary, const char *status)
 {
-    static const char *const starts[] = {"{\"name\":\"inbox/", "{\"name\":\"stdin\""};
-    static const char before_digest[] = "\"sha256\":\"";
-    /* Labels come earlier in the statement, and may look like a dependency. */
-    const char *dependencies = strstr(statement, "\"resolvedDependencies\":[") ?: "";
-    for (size_t i = 0; i < COUNT_OF(starts); i++) {
-        for (const char *at = dependencies;
-             (at = strstr(at, starts[i])) && (at = strstr(at, before_digest));) {
-            OWNED_BUFFER text = {0};
-            struct digest range[2];
-            at += strlen(before_digest);
-            if (digest_parse_start(at, strcspn(at, "\""), range, err) < 0 ||
-                script_load(matcher->store, &range[0], &text, err) < 0)
-                return -1;
-            if (contains(&text, matcher->filter->text))
-                return 1;
-        }
-    }
-    return 0;
+    bool is_success = summary->has_exit_code_0 && strcmp(summary->status, "exited") == 0;
+    return strcmp(status, summary->status) == 0 ||
+           strcmp(status, is_success ? "success" : "unsuccessful") == 0;
 }
 
-int log_matcher_may_match(const void *context, const struct buffer *statement, struct error *err)
+/* Tests the conditions that need nothing but the summary. */
+static bool has_fields(const struct log_filter *filter, const struct summary *summary)
 {
-    static const char before_time[] = "\"finishedOn\":\"";
-    const struct log_matcher *matcher = context;
-    const struct log_filter *filter = matcher->filter;
-    const char *text = buffer_text(statement);
-    if (strstr(text, "\"kind\":\"drop\"") || strstr(text, "\"kind\":\"rename\""))
-        return 1;
-    if (filter->digest && !strstr(text, filter->digest) && !strstr(text, STATEMENT_LACKS_FILES))
-        return 0;
-    for (const char *part = NULL; (part = buffer_next_item(&matcher->required, part));)
-        if (!strstr(text, part))
-            return 0;
-    /* A label may have the same key, and comes earlier in the statement. */
-    const char *time = filter->since.text[0]
-                           ? strstr(strstr(text, "\"runDetails\":{") ?: text, before_time)
-                           : NULL;
-    if (time &&
-        strncmp(time + strlen(before_time), filter->since.text, strlen(filter->since.text)) < 0)
-        return 0;
-    bool is_success =
-        filter->status &&
-        (!strstr(text, "{\"name\":\"outcome\",\"uri\":\"urn:outseal:outcome\",\"annotations\":{") ||
-         strstr(text, "\"status\":\"exited\",\"exitCode\":0,"));
-    if (is_status(filter, is_success ? "unsuccessful" : "success"))
-        return 0;
-    /* A long command is stored apart from the statement, and a word that is not UTF-8 is encoded.
-     */
-    if (!filter->text || has_phrase(text, buffer_text(&matcher->phrase)) ||
-        strstr(text, "\"argv\":{") || strstr(text, "{\"base64\":"))
-        return 1;
-    /* A script may be anywhere in a folder input. */
-    if (strstr(text, "\"type\":\"folder\"") && strstr(text, "\"/inbox/"))
-        return 1;
-    return has_text_in_input(matcher, text, err);
+    for (const char *label = NULL;
+         filter->labels && (label = buffer_next_item(filter->labels, label));)
+        if (!has_label(summary, label))
+            return false;
+    return (!filter->kind || strcmp(filter->kind, summary->kind) == 0) &&
+           (!filter->status || has_status(summary, filter->status)) &&
+           strcmp(summary->finished, filter->since.text) >= 0;
 }
 
-static int has_text(const struct log_matcher *matcher, const struct entry *entry, struct error *err)
+static bool contains(const char *text, size_t size, const char *part)
 {
-    json_auto_t *argv = NULL;
-    OWNED_BUFFER command = {0};
-    OWNED_SCRIPT script = {0};
-    if (entry_list(matcher->store, entry, "argv", &argv, err) < 0 ||
-        script_read(matcher->store, entry, &script, err) < 0)
+    return size > 0 && memmem(text, size, part, strlen(part));
+}
+
+static struct digest script_key(const struct summary *summary)
+{
+    if (!summary->script_within[0])
+        return summary->script;
+    struct digest path = digest_of_text(summary->script_within);
+    return digest_pair(&summary->script, &path);
+}
+
+/* Returns 1 if the candidate's command or its script contains the filter's text. */
+static int has_text(struct log_matcher *matcher, const struct summary_candidate *candidate,
+                    struct error *err)
+{
+    const struct summary *summary = &candidate->summary;
+    const char *text = matcher->filter->text;
+    if (contains(summary->command.at, summary->command.left, text))
+        return 1;
+    if (!summary->has_script)
+        return 0;
+    OWNED_SCRIPT script = {.digest = summary->script};
+    struct digest_set *searched = &matcher->searched[candidate->worker];
+    struct digest key = script_key(summary);
+    if (digest_set_has(searched, &key))
+        return 0;
+    if (script_fetch(candidate->store, summary->script_within, &script, err) < 0)
         return -1;
-    for (size_t i = 0; i < json_array_size(argv); i++) {
-        buffer_printf(&command, "%s", i > 0 ? " " : "");
-        value_to_bytes(json_array_get(argv, i), &command);
-    }
-    return buffer_check(&command, err)
-               ?: contains(&command, matcher->filter->text) ||
-                      contains(&script.text, matcher->filter->text);
+    if (contains(script.text.data, script.text.size, text))
+        return 1;
+    return script.text.size >= LONG_SCRIPT_BYTES && digest_set_add(searched, &key, err) < 0 ? -1
+                                                                                            : 0;
 }
 
-int log_matcher_matches(const struct log_matcher *matcher, const struct entry *entry,
-                        struct error *err)
+/* A statement can name a thousand digests, so a summary has none of them. */
+static int has_digest(const char *hex, const struct summary_candidate *candidate, struct error *err)
+{
+    OWNED_BUFFER statement = {0};
+    if (log_read_statement(candidate->store, &candidate->entry, &statement, err) < 0)
+        return -1;
+    return contains(statement.data, statement.size, hex) ||
+           contains(statement.data, statement.size, STATEMENT_LACKS_FILES);
+}
+
+static bool changes_name(const struct summary *summary)
+{
+    return strcmp(summary->kind, entry_kind_name(ENTRY_DROP)) == 0 ||
+           strcmp(summary->kind, entry_kind_name(ENTRY_RENAME)) == 0;
+}
+
+/* A summary that lacks its command passes the test of the text. */
+static int test(struct log_matcher *matcher, const struct summary_candidate *candidate,
+                struct error *err)
 {
     const struct log_filter *filter = matcher->filter;
-    bool is_run = entry->kind == ENTRY_RUN;
-    bool is_success = !is_run || status_is_success(&entry->outcome);
-    /* Only these two kinds have come past the test of the digest without meeting it. */
-    if ((filter->digest && (entry->kind == ENTRY_DROP || entry->kind == ENTRY_RENAME)) ||
-        !labels_are_in(filter->labels, entry->request) ||
-        (filter->kind && strcmp(filter->kind, entry_kind_name(entry->kind)) != 0) ||
-        strcmp(entry->finished.text, filter->since.text) < 0 ||
-        (filter->status && !is_status(filter, is_success ? "success" : "unsuccessful") &&
-         !is_status(filter, is_run ? entry->outcome.status : "exited")))
-        return 0;
-    return filter->text ? has_text(matcher, entry, err) : 1;
+    const struct summary *summary = &candidate->summary;
+    int result = has_fields(filter, summary);
+    if (result > 0 && filter->digest)
+        result = changes_name(summary) ? 0 : has_digest(filter->digest, candidate, err);
+    if (result > 0 && filter->text && !summary->lacks_command)
+        result = has_text(matcher, candidate, err);
+    return result;
+}
+
+static int may_match(void *context, const struct summary_candidate *candidate, struct error *err)
+{
+    struct log_matcher *matcher = context;
+    if (matcher->stops_at_names && changes_name(&candidate->summary))
+        return 1;
+    return test(matcher, candidate, err);
+}
+
+int log_matcher_search_back(struct log_matcher *matcher, const char *channel, int64_t *place,
+                            struct digest *digest, struct error *err)
+{
+    struct summary_search search = {.store = matcher->store,
+                                    .channel = channel,
+                                    .test = may_match,
+                                    .context = matcher,
+                                    .reads_content =
+                                        matcher->filter->text || matcher->filter->digest};
+    matcher->stops_at_names = channel != NULL;
+    return summary_search_back(&search, place, digest, err);
+}
+
+int log_matcher_matches(struct log_matcher *matcher, const struct entry *entry, struct error *err)
+{
+    OWNED_BUFFER stored = {0};
+    OWNED_BUFFER command = {0};
+    json_auto_t *argv = NULL;
+    struct summary_candidate candidate = {.entry = entry->self.digest, .store = matcher->store};
+    struct summary *summary = &candidate.summary;
+    if (summary_make(entry, &stored, summary, err) < 0)
+        return -1;
+    if (summary->lacks_command && matcher->filter->text) {
+        if (entry_list(matcher->store, entry, "argv", &argv, err) < 0)
+            return -1;
+        summary_join_words(argv, &command);
+        summary->command = (struct cursor){.at = command.data, .left = command.size};
+        summary->lacks_command = false;
+    }
+    return buffer_check(&command, err) < 0 ? -1 : test(matcher, &candidate, err);
 }

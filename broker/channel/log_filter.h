@@ -1,9 +1,10 @@
 /* Chooses entries of the log by their labels, status, kind, time or text. An entry is the signed
  * record of one step. Parsing an entry and checking its signature is slow, so a search first rules
- * out most entries by looking at their unparsed statements. */
+ * out most entries by looking at their summaries. */
 #pragma once
 
-#include "artifacts/receipt/entry.h"
+#include "artifacts/log/summary_search.h"
+#include "base/threads.h"
 
 /* An entry must meet every condition that is set. A zeroed filter has none. */
 struct log_filter {
@@ -28,8 +29,9 @@ int log_filter_check_kind(const char *kind, struct error *err);
 struct log_matcher {
     struct store *store;
     const struct log_filter *filter;
-    struct buffer required; /* lists the strings that a matching statement must contain */
-    struct buffer phrase;   /* the filter's text, as a statement would have it */
+    bool stops_at_names; /* The search is of one channel. */
+    /* Each thread has a set with a key for each long script that lacks the filter's text. */
+    struct digest_set searched[THREADS_MAX_WORKERS];
 };
 
 #define OWNED_LOG_MATCHER OWNED(log_matcher_free) struct log_matcher
@@ -37,9 +39,9 @@ struct log_matcher {
 void log_matcher_free(struct log_matcher *matcher);
 int log_matcher_prepare(struct log_matcher *matcher, struct store *store,
                         const struct log_filter *filter, struct error *err);
-/* Takes a struct log_matcher, and returns 0 only if the statement's entry cannot match. It returns
- * 1 for every drop and rename, since those decide where a history goes on. */
-int log_matcher_may_match(const void *context, const struct buffer *statement, struct error *err);
-/* Returns 1 if the entry matches, and 0 if it does not. */
-int log_matcher_matches(const struct log_matcher *matcher, const struct entry *entry,
-                        struct error *err);
+/* Works like log_step_back, but passes over the entries that cannot match. On a channel it stops at
+ * every drop and rename, since those decide where the history goes on. */
+int log_matcher_search_back(struct log_matcher *matcher, const char *channel, int64_t *place,
+                            struct digest *digest, struct error *err);
+/* Returns 1 if a checked entry matches, and 0 if it does not. */
+int log_matcher_matches(struct log_matcher *matcher, const struct entry *entry, struct error *err);

@@ -1,5 +1,7 @@
 #include "broker/core/broker.h"
 
+#include "artifacts/log/summary.h"
+
 int broker_open(struct broker *broker, const char *path, const struct keyring *given,
                 struct error *err)
 {
@@ -7,6 +9,8 @@ int broker_open(struct broker *broker, const char *path, const struct keyring *g
         trust_open(broker->store, given, &broker->trust, err) < 0)
         return -1;
     store_set_progress(broker->store, broker->progress.tick, broker->progress.context);
+    /* A search works without summaries, so a full disk must not keep the store from opening. */
+    summary_add_missing(broker->store, &(struct error){0});
     return 0;
 }
 

@@ -75,6 +75,9 @@ def rewrite(box, ref, change, key=None):
             id,
         ),
     )
+    box.sql(
+        "DELETE FROM summaries WHERE position = (SELECT position FROM log WHERE entry = ?)", old
+    )
     for table in "log", "heads", "rotations":
         box.sql(f"UPDATE {table} SET entry = ? WHERE entry = ?", digest(signed), old)
 
@@ -85,6 +88,7 @@ def cut_log(box, size):
     box.sql(f"DELETE FROM entries WHERE digest IN {cut}", size)
     box.sql(f"DELETE FROM rotations WHERE entry IN {cut}", size)
     box.sql("DELETE FROM log WHERE position >= ?", size)
+    box.sql("DELETE FROM summaries WHERE position >= ?", size)
     box.sql("UPDATE store SET log_size = ?", size)
     box.sql("DELETE FROM heads")
     box.sql(

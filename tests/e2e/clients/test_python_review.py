@@ -99,6 +99,17 @@ def test_a_folder_goes_in_and_the_change_comes_back(here, client):
         work.patch("nowhere")
 
 
+def test_a_conflict_that_appears_while_apply_writes_has_its_path(here, client):
+    work = client.channel("work")
+    base = work.write("f", "")
+    work.run(["sh", "-c", "mkdir s; touch s/signing.key s/store.db"])
+    here.host("mkdir app")
+    assert work.apply(base, here.home / "app", dry_run=True).changes
+    with pytest.raises(MergeConflict, match="nothing was applied") as caught:
+        work.apply(base, here.home / "app")
+    assert caught.value.paths == ["s/signing.key"]
+
+
 def test_merge_rename_and_drop(client):
     work = client.channel("work")
     work.write("f", "1\n2\n3\n4\n5\n")
@@ -204,6 +215,24 @@ def test_the_client_and_the_broker_choose_the_same_script(here, server):
         server.read(f"/v1/runs/{run}/script", status=200 if script else 404)
     with pytest.raises(NotFound, match="no file"):
         box.show(here.run(["sh", "/inbox/d/link"], "-i", "d=d")["id"]).script()
+
+
+def test_the_client_and_the_broker_find_the_same_script_in_a_shells_code(here, server):
+    here.host("mkdir d; echo '# file' >s; echo '# inner' >'d/a b'")
+    codes = {
+        "cd /tmp && python3 /inbox/s": "# file\n",
+        "cat /inbox/s | wc; A=1 timeout 5 sh -e '/inbox/d/a b'>out 2>&1": "# inner\n",
+        'if true; then (exec sh \\\n "/inbox/"d/a\\ b); fi; sh /inbox/s': "# inner\n",
+        "python3 </inbox/s": "# file\n",
+        "echo 'a; sh /inbox/s' \"; sh /inbox/s\" # ; sh /inbox/s": None,
+        "</inbox/s sort; python3 -c pass /inbox/s; sh /inbox/absent": None,
+        "echo /inbox/s 'unclosed\\": None,
+    }
+    box = Outseal(server.url, token=server.token)
+    for code, script in codes.items():
+        run = here.run(["bash", "-ec", code], "-i", "s=s", "-i", "d=d", code=None)["id"]
+        assert box.show(run).script() == script, code
+        server.read(f"/v1/runs/{run}/script", status=200 if script else 404)
 
 
 def test_scripts_and_verifying_a_history(client):

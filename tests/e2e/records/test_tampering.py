@@ -200,7 +200,7 @@ def test_a_removed_row(scene, table):
     for n, row in enumerate(scene.rows(table)):
         assert scene.edit(table, row, f"DELETE FROM {table}")
         verdicts.append(scene.judge(f"row {n}"))
-    assert all(verdicts)
+    assert set(verdicts) == {table != "summaries"}  # An entry without a summary is read instead.
 
 
 @pytest.mark.parametrize("column", [*TABLES["intents"], None])
