@@ -9,6 +9,7 @@
 #include "artifacts/receipt/session_entry.h"
 #include "artifacts/receipt/state_tree.h"
 #include "artifacts/tree/tree_layer.h"
+#include "broker/channel/ref.h"
 #include "broker/cli/cell_text.h"
 #include "broker/cli/output.h"
 #include "broker/core/exit_status.h"
@@ -44,6 +45,20 @@ static bool is_failed_session_end(const struct entry *entry)
     return session_entry_event(entry) == SESSION_EVENT_END && !status_is_success(&entry->outcome);
 }
 
+/* Names a merge's second parent, and its channel if the caller may read that entry. */
+static void append_merged(const struct broker *broker, const struct entry *merge,
+                          const char *prefix, struct buffer *to)
+{
+    OWNED_ENTRY other = {0};
+    buffer_printf(to, "%s%s", prefix, merge->merged.id);
+    if (ref_resolve(broker, digest_name(&merge->merged.digest).text, &other, &(struct error){0}) ==
+            0 &&
+        other.channel[0] && !other.imported)
+        buffer_printf(to, " of %s", other.channel);
+    if (digest_equal(&merge->state, &merge->parent_state) && merge->skipped_count == 0)
+        buffer_printf(to, ", nothing to merge");
+}
+
 int entry_text_print_summary(const struct broker *broker, const struct entry *entry, FILE *to,
                              const char *prefix, struct error *err)
 {
@@ -59,7 +74,7 @@ int entry_text_print_summary(const struct broker *broker, const struct entry *en
         !status_is_our_fault(&entry->outcome))
         buffer_printf(&line, " after %s", units_time(entry->outcome.wall_ms).text);
     else if (entry->kind == ENTRY_MERGE)
-        buffer_printf(&line, " with %s", entry->merged.id);
+        append_merged(broker, entry, " with ", &line);
     else if (entry->kind == ENTRY_RENAME)
         buffer_printf(&line, " from %s", entry_renamed_from(entry));
     else if (entry->kind == ENTRY_DROP)
@@ -143,7 +158,11 @@ int entry_text_print_row(const struct broker *broker, const struct entry *entry,
     OWNED_SCRIPT script = {0};
     if (script_read(broker->store, entry, &script, err) < 0)
         return -1;
-    if (script.text.size > 0) {
+    if (script.text.size > 0 && script.is_among_words) {
+        describe_command(description, ROW_COMMAND_BYTES, &what);
+        buffer_printf(&what, ": ");
+        script_append_line(&script, ROW_COMMAND_BYTES, &what);
+    } else if (script.text.size > 0) {
         buffer_printf(&what, "%s: ", entry->cell.present ? "cell" :
                       json_string_value(json_array_get(json_object_get(description, "argv"), 0))
                           ?: "");
@@ -160,7 +179,7 @@ int entry_text_print_row(const struct broker *broker, const struct entry *entry,
     if (entry->kind == ENTRY_FORK || entry->kind == ENTRY_RESET || entry->kind == ENTRY_IMPORT)
         buffer_printf(&what, "from %s", entry->parent.id);
     if (entry->kind == ENTRY_MERGE)
-        buffer_printf(&what, "with %s", entry->merged.id);
+        append_merged(broker, entry, "with ", &what);
     if (entry->kind == ENTRY_RENAME)
         buffer_printf(&what, "from %s", entry_renamed_from(entry));
     if (entry_renamed_to(entry)[0])

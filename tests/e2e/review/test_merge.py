@@ -5,6 +5,7 @@ import json
 import pytest
 
 from harness import need_tools
+from images import busybox, load, tar_of
 
 
 @pytest.fixture(params=["local", "remote"])
@@ -91,3 +92,30 @@ def test_a_pruned_ancestor_is_named(solo):
     solo.sh("sed -i s/^15$/fifteen/ f", channel="other")
     solo.call("prune", "--keep", "1")
     solo.refused("merge", "other", "c", code=2, says="pruned")
+
+
+def test_the_log_names_the_merged_channel_and_an_empty_merge_says_so(forked):
+    theirs = forked.sh("touch g", channel="other")["id"]
+    for ending in "", ", nothing to merge":
+        said = forked.text("merge", "other", "c")
+        assert ("nothing to merge" in said) == bool(ending)
+        assert forked.text("log", "c", "-n1").endswith(f"with {theirs} of other{ending}\n")
+
+
+def test_a_merged_channel_is_not_named_to_a_token_that_cannot_see_it(solo, server, caller_of):
+    solo.sh("touch f", channel="mine")
+    solo.call("fork", "mine", "private")
+    solo.call("merge", "private", "mine")
+    row = caller_of(server.client("mine", "--prefix=mine")).text("log", "mine", "-n1")
+    assert "merge" in row and "private" not in row
+
+
+def test_the_channel_keeps_its_own_root(solo):
+    load(solo, tar_of(*busybox()), "tool")
+    solo.sh("touch /base", "--image=tool", "--writable-root")
+    solo.call("fork", "c", "other")
+    ours = solo.sh("touch /ours", "--writable-root")
+    theirs = solo.sh("touch /theirs file", "--writable-root", channel="other")
+    assert solo.json("merge", "other", "c")["root"] == ours["root"] != theirs["root"]
+    solo.sh("test -e /base && test -e /ours && test -e file && test ! -e /theirs")
+    solo.call("verify", "c")
