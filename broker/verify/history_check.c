@@ -2,12 +2,22 @@
 
 #include <string.h>
 
+#include "broker/channel/ref.h"
+
 struct history_check {
     const struct broker *broker;
     struct verification *result;
     struct entry_link expected; /* The next entry that advanced the channel must be this one. */
     bool has_reached_head;
+    struct digest_set judged; /* has the entries outside the lineage that were judged */
+    struct buffer sources;    /* a stack of links to the entries that those came from */
 };
+
+static void history_check_free(struct history_check *check)
+{
+    digest_set_free(&check->judged);
+    buffer_free(&check->sources);
+}
 
 static int report_gap(const struct history_check *check, struct error *err)
 {
@@ -32,6 +42,56 @@ static void evaluate_inputs(const struct history_check *check, const struct entr
                            "%s has a list of inputs that cannot be read here", entry->self.id);
 }
 
+static void add_source(struct history_check *check, struct entry_link link)
+{
+    if (entry_link_is_set(&link) && !lineage_find(&check->result->lineage, &link))
+        buffer_append(&check->sources, &link, sizeof link);
+}
+
+/* Judges an entry that is outside the lineage, and notes the entries that it came from. */
+static int judge(struct history_check *check, const struct entry *entry, struct error *err)
+{
+    requirements_evaluate(&check->result->requirements, entry);
+    evaluate_inputs(check, entry);
+    add_source(check, entry->parent);
+    add_source(check, entry->merged);
+    add_source(check, entry_image_source(entry));
+    for (size_t i = 0; i < entry->input_count; i++)
+        add_source(check, entry->inputs[i].from);
+    if (digest_set_add(&check->judged, &entry->self.digest, err) < 0 ||
+        buffer_check(&check->sources, err) < 0)
+        return -1;
+    return entry_check_understood(entry, err) < 0 ? error_wrap(err, "%s", entry->self.id) : 0;
+}
+
+/* A step that was rolled back may have merged or read the files of another channel. A source that
+ * the caller cannot read might break any requirement that is about every step. */
+static int judge_sources(struct history_check *check, struct error *err)
+{
+    while (check->sources.size > 0) {
+        OWNED_ENTRY entry = {0};
+        struct entry_link link;
+        size_t rest = check->sources.size - sizeof link;
+        memcpy(&link, check->sources.data + rest, sizeof link);
+        buffer_truncate(&check->sources, rest);
+        if (digest_set_has(&check->judged, &link.digest))
+            continue;
+        if (ref_resolve(check->broker, digest_name(&link.digest).text, &entry, err) == 0) {
+            if (judge(check, &entry, err) < 0)
+                return -1;
+        } else if (err->kind == ERROR_NOT_FOUND) {
+            requirements_break(
+                &check->result->requirements,
+                EVERY_REQUIREMENT & ~(REQUIREMENT(REQUIRE_SUCCESS) | REQUIREMENT(REQUIRE_COMPLETE)),
+                "a rolled-back step came from %s, which is missing or out of this token's scope",
+                link.id);
+        } else {
+            return error_wrap(err, "%s, which a rolled-back step came from", link.id);
+        }
+    }
+    return 0;
+}
+
 static int check_entry(void *context, const struct entry *entry, struct error *err)
 {
     struct history_check *check = context;
@@ -47,14 +107,13 @@ static int check_entry(void *context, const struct entry *entry, struct error *e
     if (lineage_find(&result->lineage, &entry->self))
         return 0;
     result->rolled_back++;
-    requirements_evaluate(&result->requirements, entry);
-    evaluate_inputs(check, entry);
-    return entry_check_understood(entry, err) < 0 ? error_wrap(err, "%s", entry->self.id) : 0;
+    return judge(check, entry, err);
 }
 
 int history_check(const struct broker *broker, history_lister *list, const char *channel,
                   unsigned required, struct verification *result, struct error *err)
 {
+    OWNED(history_check_free)
     struct history_check check = {
         .broker = broker, .result = result, .expected = result->entry.self};
     if (strcmp(channel, result->entry.channel) != 0)
@@ -65,5 +124,7 @@ int history_check(const struct broker *broker, history_lister *list, const char 
         return -1;
     if (entry_link_is_set(&check.expected))
         return report_gap(&check, err);
+    if (judge_sources(&check, err) < 0)
+        return -1;
     return requirements_check(&result->requirements, required, err);
 }

@@ -1,6 +1,7 @@
 /* Judges a verification's requirements against the whole history of a channel, which is a named
  * series of steps. The history includes the steps that a reset rolled back and the runs that did
- * not advance the channel, although the channel's present files do not come from them. */
+ * not advance the channel, although the channel's present files do not come from them. The steps
+ * that those came from, such as the other parent of a merge, are judged too. */
 #pragma once
 
 #include "broker/channel/channel_history.h"

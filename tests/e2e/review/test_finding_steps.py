@@ -2,6 +2,7 @@
 
 import pytest
 
+import forge
 from harness import sha256
 
 
@@ -127,6 +128,50 @@ def test_an_interpreters_flags_decide_what_its_script_is(cli):
     rows = cli.text("log", "c").splitlines()[::-1]
     assert ["# marker" in row for row in rows] == list(commands.values())
     assert len(found(cli, "--grep=marker")) == sum(commands.values())
+
+
+def test_a_script_among_a_shells_other_words_is_shown_with_them(cli):
+    cli.host("echo 'print(6 * 7)' >fix.py")
+    code = "mkdir src; cd src && python3 /inbox/fix.py"
+    run = cli.sh(code, "-i", "fix.py=fix.py")["id"]
+    cli.sh("cat /inbox/fix.py", "-i", "fix.py=fix.py")
+    for text in cli.text("log", "c"), cli.text("show", run):
+        assert code in text and text.count("6 * 7") == 1
+    assert found(cli, "--grep=6 * 7") == found(cli, "--grep=cd src") == [run]
+
+
+def test_history_judges_what_a_rolled_back_merge_came_from(cli):
+    base = cli.sh("true")["id"]
+    cli.call("fork", "c", "other")
+    failed = cli.sh("exit 1", channel="other", code=1)["id"]
+    cli.sh("true", channel="other")
+    cli.call("merge", "other", "c")
+    cli.call("reset", "c", base)
+    cli.call("verify", "c", "--require=all-success")
+    cli.call("verify", "c", "--require=success,no-network", "--history")
+    cli.refused("verify", "c", "--require=all-success", "--history", code=1, says=failed)
+
+
+def test_history_fails_closed_at_a_source_outside_a_tokens_scope(solo, server, caller_of):
+    base = solo.sh("true", channel="mine")["id"]
+    solo.call("fork", "mine", "private")
+    solo.call("merge", "private", "mine")
+    solo.call("reset", "mine", base)
+    solo.call("verify", "mine", "--history", "--require=no-network")
+    mine = caller_of(server.client("mine", "--prefix=mine"))
+    mine.call("verify", "mine", "--history", "--require=success")
+    mine.refused("verify", "mine", "--history", "--require=no-network", code=1, says="scope")
+
+
+def test_history_reads_a_long_list_of_inputs_or_fails_closed(solo, server, caller_of):
+    name = "n" * 250
+    base = solo.sh(f"touch {name}")["id"]
+    long = solo.sh("true", *(f"--input=i{n}=@c:{name}" for n in range(240)))["id"]
+    assert isinstance(forge.request(solo.statement(long))["inputs"], dict)
+    solo.call("reset", "c", base)
+    words = "verify", "c", "--history", "--require=no-network"
+    solo.call(*words)
+    caller_of(server).refused(*words, code=1, says=f"{long} has a list of inputs")
 
 
 def test_history_applies_requirements_to_what_was_rolled_back(cli, solo):
