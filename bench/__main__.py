@@ -59,6 +59,7 @@ def parse() -> argparse.Namespace:
     add("--real", type=absolute, metavar="PATH", help="the real tree; by default the host's Python")
     add("--runs", type=int, metavar="N", help=f"for history and log; by default {FULL.runs:,}")
     add("--history-store", type=absolute, metavar="DIR", help="keep that store here, and top it up")
+    add("--log-store", type=absolute, metavar="DIR", help="keep that store here, and use it again")
     options = parser.parse_intermixed_args()
     options.program = options.program or Path(__file__).resolve().parents[1] / "build/outseal"
     if unknown := [name for name in options.workloads if name not in WORKLOADS]:
@@ -76,6 +77,8 @@ def parse() -> argparse.Namespace:
         parser.error("--runs is for the workloads history and log; name one")
     if options.history_store and "history" not in options.workloads:
         parser.error("--history-store is for the workload history; name it")
+    if options.log_store and "log" not in options.workloads:
+        parser.error("--log-store is for the workload log; name it")
     return options
 
 
@@ -110,6 +113,7 @@ def main() -> None:
             real=options.real,
             runs=options.runs or scale.runs,
             history_store=options.history_store,
+            log_store=options.log_store,
         )
         printer = report.JsonLines() if options.json else report.Markdown()
         printer.begin(hardware.describe(folder))

@@ -82,6 +82,7 @@ class Context:
     real: Path | None
     runs: int
     history_store: Path | None
+    log_store: Path | None
     _numbers: Iterator[int] = field(default_factory=itertools.count)
 
     def new_path(self, name: str) -> Path:

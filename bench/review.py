@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import random
 import sys
 from collections.abc import Iterator
 from functools import partial
@@ -16,6 +17,8 @@ from bench.timing import Contender, Word, check, output, spawn, take_turns
 
 WARM_UPS = 1
 MATCHES = 10
+SCRIPT_LINES = 13
+ABSENT = "no script has this"
 LIFETIME = "24h"
 BATCH = 5_000
 MOST_SECONDS_A_BATCH = 600
@@ -64,12 +67,18 @@ def _task(context: Context, number: int) -> str:
 
 
 def _script(context: Context, number: int) -> str:
-    return f": step {number} of {_task(context, number)}"
+    """Returns a script of about 600 bytes that no other run has. It costs nothing to run."""
+    rng = random.Random(number)
+    lines = [f"# step {number} of {_task(context, number)}\n"]
+    for _ in range(SCRIPT_LINES):
+        lines.append(
+            f"# total_{rng.randrange(100)} = sum(row['c{rng.randrange(1000)}'] for row in rows)\n"
+        )
+    return "".join(lines)
 
 
-def _fill_store(context: Context) -> Store:
+def _fill_store(context: Context, store: Store) -> None:
     """Signs real commands. They run in sessions, which saves making a container for each."""
-    store = context.new_store()
     with contextlib.ExitStack() as cleanup:
         sessions = []
         for channel in (f"c{number}" for number in range(CLIENTS)):
@@ -87,7 +96,8 @@ def _fill_store(context: Context) -> Store:
                 [
                     server.request(
                         channel,
-                        *("sh", "-c", _script(context, number)),
+                        "sh",
+                        stdin=_script(context, number),
                         session=session,
                         labels={"task": _task(context, number)},
                     )
@@ -97,7 +107,14 @@ def _fill_store(context: Context) -> Store:
             ]
             runs, _ = server.drive(clients, MOST_SECONDS_A_BATCH)
             check(runs == len(numbers), "filling the log takes too long")
-    check(store.entries() == context.runs + 2 * CLIENTS, "a command was not sealed")
+
+
+def _filled_store(context: Context) -> Store:
+    store = Store(context.program, context.log_store or context.new_path("store"))
+    if not (store.path / "store.db").exists():
+        _fill_store(context, store)
+    is_full = store.entries() == context.runs + 2 * CLIENTS
+    check(is_full, f"{store.path} does not have {context.runs:,} runs; name a new folder")
     return store
 
 
@@ -115,23 +132,31 @@ def _fill_repo(context: Context) -> Path:
 
 
 def log(context: Context) -> Iterator[Row]:
-    store = _fill_store(context)
+    store = _filled_store(context)
     repo = context.new_path("git") if GIT.missing else _fill_repo(context)
     task = _task(context, 0)
-    wanted = sum(_task(context, number) == task for number in range(context.runs))
+    matches = sum(_task(context, number) == task for number in range(context.runs))
 
-    def turn(*words: Word) -> float:
+    def turn(wanted: int, *words: Word) -> float:
         seconds, printed = spawn(words)
         found = [task.encode() in line for line in printed.splitlines()]
         check(found == [True] * wanted, f"{words[0]} listed other entries")
         return seconds
 
-    theirs = _git(repo, "log", "--oneline", "--fixed-strings", f"--grep={task}", "main")
     context.settle()
-    for flag, value in ("--label", f"task={task}"), ("--grep", task):
+    for flag, value, wanted in [
+        ("--label", f"task={task}", matches),
+        ("--grep", task, matches),
+        ("--grep", ABSENT, 0),
+        ("--status", "timeout", 0),
+        ("--kind", "merge", 0),
+        ("--since", "2999-01-01", 0),
+    ]:
+        grep = f"--grep={task if wanted else ABSENT}"
+        theirs = _git(repo, "log", "--oneline", "--fixed-strings", grep, "main")
         contenders = [
-            Contender("outseal", partial(turn, *store.command("log", flag, value))),
-            Contender("git log --grep", partial(turn, *theirs), missing=GIT.missing),
+            Contender("outseal", partial(turn, wanted, *store.command("log", flag, value))),
+            Contender("git log --grep", partial(turn, wanted, *theirs), missing=GIT.missing),
         ]
         figures = take_turns(contenders, context.scale.changes, context.slow_peers, WARM_UPS)
         title = f"log {flag}, {wanted} matches in {context.runs:,} runs"
