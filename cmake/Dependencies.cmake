@@ -34,6 +34,7 @@ find_library_of(libsodium libsodium-dev)
 find_library_of(libssl libssl-dev)
 find_library_of(libzstd libzstd-dev)
 find_library_of(sqlite3>=3.37 libsqlite3-dev)
+find_library_of(zlib zlib1g-dev)
 
 if(missing)
     list(REMOVE_DUPLICATES packages)

@@ -50,6 +50,8 @@
 #define WORKSPACE_INBOX "inbox"
 /* A caller that sets `egress_port` listens on a Unix socket of this name in the same folder. */
 #define WORKSPACE_EGRESS "egress"
+/* A caller that sets `has_trust_files` makes this folder, and may fill it until `exec`. */
+#define WORKSPACE_TRUST "trust"
 
 enum {
     /* The first folders of the volume outlast the run, and are called its trees. They are the
@@ -91,6 +93,7 @@ struct container_spec {
     bool writable_root;   /* whether the code is uid 0, and may write to that layer */
     uint16_t egress_port; /* the port inside that leads to WORKSPACE_EGRESS, or 0 */
     struct buffer hosts;  /* of struct init_host; these lead to WORKSPACE_EGRESS too */
+    bool has_trust_files; /* whether WORKSPACE_TRUST is mounted at STANDARD_TRUST_PATH */
     int cancel_fd;        /* turns readable to cancel `create`, or is -1 */
     uint64_t session_ms;  /* the lifetime of a session, or 0 for a container with one command */
     /* This is empty unless `home` is set. */

@@ -4,16 +4,23 @@ add_library(outseal_net_rules STATIC
     egress/rules.c
     egress/tls_client_hello.c
     egress/host_match.c
+    egress/host_sets.c
     egress/http_request.c
+    egress/placeholder.c
+    egress/read_only.c
+    egress/secret_insertion.c
     egress/upstream_proxy.c
     egress/url.c)
-target_link_libraries(outseal_net_rules PUBLIC outseal_base)
+target_link_libraries(outseal_net_rules PUBLIC outseal_base
+    PRIVATE PkgConfig::libcrypto PkgConfig::zlib)
 
 # Loading libcurl takes as long as starting a container, so only the proxy is linked to it. The
 # proxy is embedded in outseal, as the init is.
 add_executable(outseal_net_proxy
+    proxy/authority.c
     proxy/certificates.c
     proxy/client.c
+    proxy/decrypted.c
     proxy/drop_privileges.c
     proxy/connector.c
     proxy/download.c

@@ -38,7 +38,7 @@ install_packages() {
 install_build_packages() {
     install_packages gcc libc6-dev make cmake pkg-config bubblewrap libarchive-dev libjansson-dev \
         libcurl4-openssl-dev libgit2-dev liblzma-dev libmicrohttpd-dev libseccomp-dev \
-        libsodium-dev libsqlite3-dev libssl-dev libzstd-dev python3 python3-pip "$@"
+        libsodium-dev libsqlite3-dev libssl-dev libzstd-dev zlib1g-dev python3 python3-pip "$@"
 }
 
 # build FOLDER [CMAKE FLAG...]

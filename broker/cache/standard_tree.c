@@ -19,6 +19,7 @@ static const struct standard_path {
 } standard_paths[] = {
     {.path = &STANDARD_INIT_PATH[1], .text = ""},
     {.path = &INIT_EGRESS_PATH[1], .text = ""},
+    {.path = &STANDARD_TRUST_PATH[1]},
     {.path = "sys/devices/system/cpu"},
     {.path = "var/tmp"},
     /* apt downloads as another user, and stops when it finds that its user has not changed. */

@@ -6,7 +6,7 @@
 #include "artifacts/tree/tree_layer.h"
 
 /* Change this when the standard paths change, so that unpacked images are brought up to date. */
-#define STANDARD_TREE_REVISION "5"
+#define STANDARD_TREE_REVISION "6"
 
 struct standard_tree {
     struct store *store;

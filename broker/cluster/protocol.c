@@ -6,7 +6,7 @@
 #include <sys/random.h>
 
 enum {
-    REVISION = 5, /* raise it when a message changes, or the encoding of egress rules does */
+    REVISION = 6, /* raise it when a message changes, or the encoding of egress rules does */
     MAX_EXIT_CODE = 255,
     MAX_REASON_BYTES = 32,
 };

@@ -109,7 +109,7 @@ static int prepare(struct drill *drill, const struct run_request *flags, struct 
     drill->tried[ALWAYS] = drill->tried[ON_HOST] = true;
     drill->tried[WITH_MOUNT] = flags->grants.mounts.size > 0;
     drill->tried[WITH_GATEWAY] = flags->grants.gateways.size > 0;
-    drill->tried[WITH_PROXY] = flags->grants.hosts.size > 0 || drill->tried[WITH_GATEWAY];
+    drill->tried[WITH_PROXY] = grant_request_has_network(&flags->grants);
     if (drill->tried[WITH_MOUNT])
         buffer_append_item(&own->mounts, arguments[ARGUMENT_MOUNTED].data);
     else

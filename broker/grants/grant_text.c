@@ -46,6 +46,12 @@ void grant_text_grant(const json_t *grant, struct buffer *to)
     if (strcmp(kind, "host") == 0) {
         buffer_printf(to, "--allow-host ");
         add_host(grant, PORT_HTTPS, to);
+    } else if (strcmp(kind, "read_host") == 0) {
+        buffer_printf(to, "--read-host ");
+        add_host(grant, PORT_HTTPS, to);
+    } else if (strcmp(kind, "host_secret") == 0) {
+        buffer_printf(to, "--secret %s@", value_text(grant, "name"));
+        add_host(grant, PORT_HTTPS, to);
     } else if (strcmp(kind, "gateway") == 0) {
         add_gateway(grant, to);
     } else if (strcmp(kind, "url") == 0) {
@@ -127,6 +133,8 @@ void grant_text_connection(const json_t *connection, struct buffer *to)
             buffer_printf(to, "%s, ", units_count(value_number(connection, "status")).text);
         add_bytes(connection, to);
     }
+    if (json_is_true(json_object_get(connection, "secret_added")))
+        buffer_printf(to, ", with a secret");
     if (json_object_get(connection, "sha256"))
         buffer_printf(to, ", sha256:%.12s", value_text(connection, "sha256"));
     if (json_object_get(connection, "reason"))

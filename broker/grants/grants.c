@@ -7,6 +7,8 @@
 #include "artifacts/receipt/json_values.h"
 #include "base/secret_mask.h"
 #include "broker/grants/mount.h"
+#include "net/egress/host_sets.h"
+#include "net/egress/placeholder.h"
 
 enum {
     MAX_MOUNTS = 64,
@@ -59,6 +61,43 @@ static int add_host(const struct grant_context *context, const char *text, struc
                     json_pack("{ss ss+ si}", "kind", "host", "host", host.wildcard ? "*." : "",
                               host.name, "port", host.port),
                     err);
+}
+
+static int add_once(struct buffer *hosts, const struct host *host, struct error *err)
+{
+    BUFFER_EACH (const struct host, other, hosts)
+        if (host_equal(other, host))
+            return 0;
+    buffer_append(hosts, host, sizeof *host);
+    return buffer_check(hosts, err);
+}
+
+/* `set` is the name that stood for the host, or NULL. */
+static int add_one_read_host(const struct grant_context *context, const char *text, const char *set,
+                             struct error *err)
+{
+    struct egress_rules *egress_rules = &context->grants->egress_rules;
+    struct host host;
+    if (host_parse_grant(text, &host, err) < 0 ||
+        policy_check_read_host(context->policy, &host, err) < 0 ||
+        add_once(&egress_rules->read_hosts, &host, err) < 0 ||
+        add_once(&egress_rules->decrypted_hosts, &host, err) < 0)
+        return -1;
+    return describe(context->grants,
+                    json_pack("{ss ss+ si ss*}", "kind", "read_host", "host",
+                              host.wildcard ? "*." : "", host.name, "port", host.port, "set", set),
+                    err);
+}
+
+static int add_read_host(const struct grant_context *context, const char *text, struct error *err)
+{
+    const char *const *set = host_sets_find(text);
+    if (!set)
+        return add_one_read_host(context, text, NULL, err);
+    for (; *set; set++)
+        if (add_one_read_host(context, *set, text, err) < 0)
+            return error_wrap(err, "%s", text);
+    return 0;
 }
 
 /* Reads a variable from the broker's environment, and adds its value to the list of values to
@@ -186,12 +225,92 @@ static int check_not_a_value(const char *text, struct error *err)
     return 0;
 }
 
-static int add_secret(const struct grant_context *context, const char *name, struct error *err)
+static bool is_granted_as(const struct grants *grants, const char *kind, const char *name)
+{
+    for (size_t i = 0; i < json_array_size(grants->described); i++) {
+        const json_t *grant = json_array_get(grants->described, i);
+        if (strcmp(value_text(grant, "kind"), kind) == 0 &&
+            strcmp(value_text(grant, "name"), name) == 0)
+            return true;
+    }
+    return false;
+}
+
+static int refuse_both_forms(const char *name, struct error *err)
+{
+    return error_set(err, ERROR_INVALID,
+                     "%s is given both with a host and without; keep the one with the host, "
+                     "unless the code needs the value itself",
+                     name);
+}
+
+static int read_host_secret(struct egress_rules *egress_rules, struct host_secret *secret,
+                            struct error *err)
+{
+    OWNED_BUFFER value = {0};
+    size_t count = 0;
+    BUFFER_EACH (const struct host_secret, other, &egress_rules->host_secrets)
+        count += host_equal(&other->host, &secret->host);
+    if (count == EGRESS_RULES_MAX_SECRETS_OF_HOST)
+        return error_set(err, ERROR_INVALID, "a host takes at most %zu secrets", count);
+    if (!read_secret(secret->name, &value, err) || buffer_check(&value, err) < 0)
+        return -1;
+    bool is_line = value.size <= sizeof secret->value;
+    for (const char *at = value.data; *at; at++)
+        is_line &= !iscntrl((uint8_t)*at);
+    if (!is_line)
+        return error_set(err, ERROR_INVALID,
+                         "%s cannot go in a header; make it one line, under 8 KiB", secret->name);
+    memcpy(secret->value, value.data, value.size);
+    if (!buffer_has_item(&egress_rules->credentials, secret->value))
+        buffer_append_item(&egress_rules->credentials, secret->value);
+    return 0;
+}
+
+/* Read-only hosts have been added before this, so it is known whether the host is one. */
+static int add_host_secret(const struct grant_context *context, struct host_secret *secret,
+                           struct error *err)
 {
     struct grants *grants = context->grants;
-    if (policy_file_check_variable_name(name, err) < 0 ||
-        (!context->policy->token && check_not_a_value(name, err) < 0) ||
-        policy_check_secret(context->policy, name, err) < 0)
+    struct egress_rules *egress_rules = &grants->egress_rules;
+    bool has_variable = is_granted_as(grants, "host_secret", secret->name);
+    bool only_reads = hosts_cover(&egress_rules->read_hosts, &secret->host);
+    if (is_granted_as(grants, "secret", secret->name))
+        return refuse_both_forms(secret->name, err);
+    if (policy_check_host_secret(context->policy, secret->name, &secret->host, only_reads, err) < 0)
+        return -1;
+    int added = describe(grants,
+                         json_pack("{ss ss ss si}", "kind", "host_secret", "name", secret->name,
+                                   "host", secret->host.name, "port", secret->host.port),
+                         err);
+    if (added <= 0)
+        return added;
+    struct placeholder placeholder;
+    if (read_host_secret(egress_rules, secret, err) < 0 ||
+        placeholder_make(secret->name, &placeholder, err) < 0)
+        return -1;
+    buffer_append(&egress_rules->host_secrets, secret, sizeof *secret);
+    if (!has_variable)
+        buffer_printf(&grants->secret_variables, "%s=%s%c", secret->name, placeholder.text, '\0');
+    return add_once(&egress_rules->decrypted_hosts, &secret->host, err);
+}
+
+static int add_secret(const struct grant_context *context, const char *text, struct error *err)
+{
+    struct grants *grants = context->grants;
+    struct host_secret secret = {0};
+    const char *name = secret.name;
+    /* The value may have an @ of its own, so both the whole text and the name are checked. */
+    bool checks_value = !context->policy->token;
+    if ((checks_value && check_not_a_value(text, err) < 0) ||
+        policy_file_read_secret(text, &secret, err) < 0 ||
+        (checks_value && check_not_a_value(name, err) < 0))
+        return -1;
+    if (secret.host.port)
+        return add_host_secret(context, &secret, err);
+    if (is_granted_as(grants, "host_secret", name))
+        return refuse_both_forms(name, err);
+    if (policy_check_secret(context->policy, name, err) < 0)
         return -1;
     int added = describe(grants, json_pack("{ss ss}", "kind", "secret", "name", name), err);
     if (added <= 0)
@@ -222,6 +341,7 @@ int grants_add(struct grants *grants, const struct broker *broker, const struct 
         int (*add)(const struct grant_context *context, const char *text, struct error *err);
     } kinds[] = {
         {"--allow-host", &request->hosts, INIT_MAX_HOSTS, add_host},
+        {"--read-host", &request->read_hosts, INIT_MAX_HOSTS, add_read_host},
         {"--gateway", &request->gateways, EGRESS_RULES_MAX_GATEWAYS, add_gateway},
         {"--mount", &request->mounts, MAX_MOUNTS, add_mount},
         {"--secret", &request->secrets, MAX_SECRETS, add_secret},
@@ -269,17 +389,45 @@ int grants_add_described(struct grants *grants, json_t *grant, struct error *err
     return describe(grants, grant, err);
 }
 
+static int check_hosts(const struct egress_rules *egress_rules, struct error *err)
+{
+    BUFFER_EACH (const struct host, open, &egress_rules->hosts)
+        BUFFER_EACH (const struct host, decrypted, &egress_rules->decrypted_hosts)
+            if (host_covers(open, decrypted) || host_covers(decrypted, open))
+                return error_set(err, ERROR_INVALID,
+                                 "--allow-host %s is never decrypted, and so cannot go with %s for "
+                                 "%s, which grants that host itself; keep one of them",
+                                 host_format_short(open, PORT_HTTPS).text,
+                                 hosts_cover(&egress_rules->read_hosts, decrypted) ? "--read-host"
+                                                                                   : "a secret",
+                                 host_format_short(decrypted, PORT_HTTPS).text);
+    if (egress_rules->hosts.size + egress_rules->decrypted_hosts.size >
+        INIT_MAX_HOSTS * sizeof(struct host))
+        return error_set(err, ERROR_INVALID, "a run takes at most %d hosts in all", INIT_MAX_HOSTS);
+    return 0;
+}
+
 int grants_finish(struct grants *grants, const struct policy *policy, struct error *err)
 {
     struct egress_rules *egress_rules = &grants->egress_rules;
     grants->described = grants->described ?: json_array();
     if (!grants->described || egress_rules->hosts.failed || egress_rules->gateways.failed ||
-        egress_rules->secrets.failed || grants->mounts.failed || grants->secret_variables.failed)
+        egress_rules->secrets.failed || egress_rules->credentials.failed ||
+        egress_rules->host_secrets.failed || grants->mounts.failed ||
+        grants->secret_variables.failed)
         return error_memory(err);
+    if (check_hosts(egress_rules, err) < 0)
+        return -1;
     if (json_dumpb(grants->described, NULL, 0, JSON_COMPACT) > MAX_DESCRIBED_BYTES)
         return error_set(err, ERROR_INVALID, "the grants are over %s written out; give fewer",
                          units_size(MAX_DESCRIBED_BYTES).text);
     return grants_use_network(grants) ? policy_fill_egress_rules(policy, egress_rules, err) : 0;
+}
+
+bool grant_request_has_network(const struct grant_request *request)
+{
+    return request->hosts.size + request->read_hosts.size + request->gateways.size > 0 ||
+           memchr(buffer_text(&request->secrets), '@', request->secrets.size);
 }
 
 bool grants_use_network(const struct grants *grants)

@@ -1,7 +1,8 @@
 /* Parses the grants that a run asks for, checks them against the policy, and describes them for the
- * run's signed record. A grant gives a run more than the default: a host, a gateway (limited HTTP
- * access beneath one URL), a mount, a secret, an input from a URL or a writable image. Nothing is
- * opened here, and no description holds a secret's value, a login or a URL's query. */
+ * run's signed record. A grant gives a run more than the default: a host, a read-only host, a
+ * gateway (limited HTTP access beneath one URL), a mount, a secret, an input from a URL or a
+ * writable image. Nothing is opened here, and no description holds a secret's value, a login or a
+ * URL's query. */
 #pragma once
 
 #include "broker/policy/policy.h"
@@ -10,6 +11,7 @@
  * asks for nothing. */
 struct grant_request {
     struct buffer hosts;
+    struct buffer read_hosts;
     struct buffer gateways;
     struct buffer mounts;
     struct buffer secrets;
@@ -21,7 +23,7 @@ struct grants {
     json_t *described;
     struct egress_rules egress_rules;
     struct buffer mounts;           /* of struct host_mount */
-    struct buffer secret_variables; /* a list of NAME=VALUE */
+    struct buffer secret_variables; /* a list of NAME=VALUE, where a value may be a placeholder */
     bool downloads;
     bool writable_root;
     /* Set this before adding grants, if a mount is a path in a pod and not on this machine. */
@@ -44,4 +46,6 @@ int grants_add_described(struct grants *grants, json_t *grant, struct error *err
 /* Call this after the last grant has been added. */
 int grants_finish(struct grants *grants, const struct policy *policy, struct error *err);
 
+/* Returns whether the request names any host or gateway. */
+bool grant_request_has_network(const struct grant_request *request);
 bool grants_use_network(const struct grants *grants);

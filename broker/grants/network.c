@@ -126,15 +126,17 @@ static void add_host(const struct host *host, struct buffer *hosts)
 int network_list_hosts(const struct egress_rules *egress_rules, struct buffer *hosts,
                        struct error *err)
 {
+    OWNED_BUFFER granted = {0};
+    egress_rules_list_hosts(egress_rules, &granted);
     /* The init takes the first host that has an address, and the proxy allows 127.0.0.1 wherever it
      * allows "localhost". So addresses come first. */
-    BUFFER_EACH (const struct host, host, &egress_rules->hosts)
+    BUFFER_EACH (const struct host, host, &granted)
         if (host->literal)
             add_host(host, hosts);
-    BUFFER_EACH (const struct host, host, &egress_rules->hosts)
+    BUFFER_EACH (const struct host, host, &granted)
         if (!host->literal)
             add_host(host, hosts);
-    return buffer_check(hosts, err);
+    return buffer_check(&granted, err) < 0 ? -1 : buffer_check(hosts, err);
 }
 
 int network_seal(struct network *network, struct entry *entry, struct error *err)

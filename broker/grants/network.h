@@ -28,7 +28,7 @@ int network_seal_nothing(const struct broker *broker, struct entry *entry, struc
 int network_begin(struct network *network, const struct broker *broker, const char *id,
                   const struct egress_rules *egress_rules, int cancel_fd, struct error *err);
 /* Starts the proxy and the gateways, if any are granted. They listen on a socket in the run's
- * `folder`. */
+ * `folder`. Call egress_await_ready before the code starts. */
 int network_serve(struct network *network, int folder, struct error *err);
 /* Lists the granted hosts as an array of struct init_host, for a container_spec. */
 int network_list_hosts(const struct egress_rules *egress_rules, struct buffer *hosts,

@@ -90,14 +90,37 @@ int session_grants_add(struct grants *grants, const struct policy *policy,
     return 0;
 }
 
-static int check_host(const struct policy *policy, const json_t *grant, struct error *err)
+static int read_host(const json_t *grant, struct host *host, struct error *err)
 {
     const char *name = value_text(grant, "host");
     struct host_text text;
-    struct host host;
     snprintf(text.text, sizeof text.text, strchr(name, ':') ? "[%s]:%u" : "%s:%u", name,
              (unsigned)value_number(grant, "port"));
-    return host_parse_grant(text.text, &host, err) < 0 ? -1 : policy_check_host(policy, &host, err);
+    return host_parse_grant(text.text, host, err);
+}
+
+static bool is_read_only(const json_t *grants, const struct host *host)
+{
+    for (size_t i = 0; i < json_array_size(grants); i++) {
+        const json_t *grant = json_array_get(grants, i);
+        struct host granted;
+        if (strcmp(value_text(grant, "kind"), "read_host") == 0 &&
+            read_host(grant, &granted, &(struct error){0}) == 0 && host_covers(&granted, host))
+            return true;
+    }
+    return false;
+}
+
+static int check_host(const struct policy *policy, const json_t *grants, const json_t *grant,
+                      struct error *err)
+{
+    struct host host;
+    if (read_host(grant, &host, err) < 0)
+        return -1;
+    bool only_reads = is_read_only(grants, &host);
+    if (strcmp(value_text(grant, "kind"), "host_secret") == 0)
+        return policy_check_host_secret(policy, value_text(grant, "name"), &host, only_reads, err);
+    return (only_reads ? policy_check_read_host : policy_check_host)(policy, &host, err);
 }
 
 /* A token that reaches a gateway only through "*" gets neither its credential nor its methods. */
@@ -118,12 +141,14 @@ static int check_gateway(const struct policy *policy, const json_t *grant, struc
                      value_text(grant, "url"));
 }
 
-static int check_grant(const struct policy *policy, const json_t *grant, struct error *err)
+static int check_grant(const struct policy *policy, const json_t *grants, const json_t *grant,
+                       struct error *err)
 {
     const char *kind = value_text(grant, "kind");
     struct url url;
-    if (strcmp(kind, "host") == 0)
-        return check_host(policy, grant, err);
+    if (strcmp(kind, "host") == 0 || strcmp(kind, "read_host") == 0 ||
+        strcmp(kind, "host_secret") == 0)
+        return check_host(policy, grants, grant, err);
     if (strcmp(kind, "gateway") == 0)
         return check_gateway(policy, grant, err);
     if (strcmp(kind, "url") == 0)
@@ -165,7 +190,7 @@ int session_grants_check(const struct broker *broker, const struct policy *polic
     for (size_t i = 0; i < json_array_size(grants); i++) {
         const json_t *grant = json_array_get(grants, i);
         if (!is_among(grant, given.described) && !json_object_get(grant, "canary") &&
-            check_grant(policy, grant, err) < 0)
+            check_grant(policy, grants, grant, err) < 0)
             return error_wrap(err, "a grant of the session");
     }
     return 0;

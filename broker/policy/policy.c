@@ -1,10 +1,12 @@
 #include "broker/policy/policy.h"
 
 #include <sched.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/sysinfo.h>
 
 #include "broker/core/caller_scope.h"
+#include "net/egress/host_sets.h"
 
 /* A scope is a part of the policy that applies to the caller: the whole file, and the caller's
  * token. */
@@ -312,6 +314,47 @@ int policy_check_host(const struct policy *policy, const struct host *host, stru
     struct network_target target = target_of(policy, host, NULL);
     return check(policy, "hosts", covers_target, &target, host_format_short(host, PORT_HTTPS).text,
                  err);
+}
+
+static bool covers_read_target(const char *item, const void *asked)
+{
+    const char *const *set = host_sets_find(item);
+    while (set && *set && !covers_target(*set, asked))
+        set++;
+    return set ? *set != NULL : covers_target(item, asked);
+}
+
+int policy_check_read_host(const struct policy *policy, const struct host *host, struct error *err)
+{
+    struct network_target target = target_of(policy, host, NULL);
+    for (size_t scope = 0; scope < scope_count(policy); scope++)
+        if (!list_covers(list_at(policy, scope, "hosts"), covers_target, &target) &&
+            !list_covers(list_at(policy, scope, "read_hosts"), covers_read_target, &target))
+            return refuse(policy, scope, "read_hosts", host_format_short(host, PORT_HTTPS).text,
+                          err);
+    return 0;
+}
+
+/* Whoever may have a secret's value may also have it added for any host. */
+static bool covers_host_secret(const char *item, const void *asked)
+{
+    const struct host_secret *secret = asked;
+    struct host_secret listed = {0};
+    return covers_name(item, secret->name) ||
+           (policy_file_read_secret(item, &listed, &(struct error){0}) == 0 &&
+            strcmp(listed.name, secret->name) == 0 && host_equal(&listed.host, &secret->host));
+}
+
+int policy_check_host_secret(const struct policy *policy, const char *name, const struct host *host,
+                             bool only_reads, struct error *err)
+{
+    struct host_secret secret = {.host = *host};
+    char shown[sizeof secret.name + sizeof(struct host_text)];
+    snprintf(secret.name, sizeof secret.name, "%s", name);
+    snprintf(shown, sizeof shown, "%s@%s", secret.name, host_format_short(host, PORT_HTTPS).text);
+    if (check(policy, "secrets", covers_host_secret, &secret, shown, err) < 0)
+        return -1;
+    return (only_reads ? policy_check_read_host : policy_check_host)(policy, host, err);
 }
 
 int policy_check_gateway(const struct policy *policy, const struct url *url, struct error *err)

@@ -40,6 +40,11 @@ bool policy_forbids_scratch(const struct policy *policy);
 uint64_t policy_cache_size(const struct policy *policy);
 
 int policy_check_host(const struct policy *policy, const struct host *host, struct error *err);
+/* A host may be read if it is listed under either `hosts` or `read_hosts`. */
+int policy_check_read_host(const struct policy *policy, const struct host *host, struct error *err);
+/* Checks both that the secret may go to the host, and that the host may be reached. */
+int policy_check_host_secret(const struct policy *policy, const char *name, const struct host *host,
+                             bool only_reads, struct error *err);
 int policy_check_gateway(const struct policy *policy, const struct url *url, struct error *err);
 int policy_check_url(const struct policy *policy, const struct url *url, struct error *err);
 int policy_check_secret(const struct policy *policy, const char *name, struct error *err);

@@ -11,6 +11,7 @@
 #include "base/os/dir.h"
 #include "base/text.h"
 #include "broker/core/json_validate.h"
+#include "net/egress/host_sets.h"
 #include "net/egress/http_request.h"
 
 /* Returns a limit's key in the file, such as "outbox_size". */
@@ -145,6 +146,33 @@ static int check_host(const char *text, struct error *err)
     return host_parse_grant(text, &(struct host){0}, err);
 }
 
+static int check_read_host(const char *text, struct error *err)
+{
+    return host_sets_find(text) ? 0 : check_host(text, err);
+}
+
+int policy_file_read_secret(const char *text, struct host_secret *secret, struct error *err)
+{
+    size_t size = strcspn(text, "@");
+    snprintf(secret->name, sizeof secret->name, "%.*s", (int)size, text);
+    if (policy_file_check_variable_name(size < sizeof secret->name ? secret->name : "", err) < 0)
+        return -1;
+    if (!text[size])
+        return 0;
+    if (strchr(text + size, '*'))
+        return error_set(err, ERROR_INVALID, "a secret's host takes no star; name each host");
+    if (host_sets_find(text + size + 1))
+        return error_set(err, ERROR_INVALID,
+                         "'%s' is a set of hosts, and a secret is for one; write %s@%s, say",
+                         text + size + 1, secret->name, host_sets_find(text + size + 1)[0]);
+    return host_parse_grant(text + size + 1, &secret->host, err);
+}
+
+static int check_secret(const char *text, struct error *err)
+{
+    return policy_file_read_secret(text, &(struct host_secret){0}, err);
+}
+
 static int check_prefix(const char *text, struct error *err)
 {
     return url_parse_prefix(text, &(struct url){0}, err);
@@ -274,11 +302,12 @@ static const struct json_field gateway_fields[] = {
 
 static const struct json_field grant_fields[] = {
     {"hosts", .check_text = check_host, .list = true, .takes_any = true},
+    {"read_hosts", .check_text = check_read_host, .list = true, .takes_any = true},
     {"gateways", .check_text = check_prefix, .check = check_gateway, .fields = gateway_fields,
      .list = true, .takes_any = true},
     {"urls", .check_text = check_prefix, .list = true, .takes_any = true},
     {"mounts", .check_text = check_path, .list = true, .takes_any = true},
-    {"secrets", .check_text = policy_file_check_variable_name, .list = true, .takes_any = true},
+    {"secrets", .check_text = check_secret, .list = true, .takes_any = true},
     {"writable_root", .check = json_validate_check_boolean},
     {"sessions", .check = check_sessions},
     {"publish", .check = check_publish},
@@ -288,10 +317,11 @@ static const struct json_field grant_fields[] = {
 /* A token's section can only narrow the policy, and must list each mount and secret by name. */
 static const struct json_field token_grant_fields[] = {
     {"hosts", .check_text = check_host, .list = true, .takes_any = true},
+    {"read_hosts", .check_text = check_read_host, .list = true, .takes_any = true},
     {"gateways", .check_text = check_prefix, .list = true, .takes_any = true},
     {"urls", .check_text = check_prefix, .list = true, .takes_any = true},
     {"mounts", .check_text = check_path, .list = true},
-    {"secrets", .check_text = policy_file_check_variable_name, .list = true},
+    {"secrets", .check_text = check_secret, .list = true},
     {"writable_root", .check = json_validate_check_boolean},
     {"sessions", .check = check_sessions},
     {"publish", .check = check_publish},

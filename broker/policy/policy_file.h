@@ -17,6 +17,9 @@ int policy_file_parse(struct buffer *text, json_t **root, struct error *err);
 
 /* Checks the name of one of the broker's environment variables. The error does not quote the text,
  * which could be a secret's value. */
+/* Reads NAME or NAME@HOST[:PORT] into a zeroed secret, whose host keeps the port 0 if it has none.
+ */
+int policy_file_read_secret(const char *text, struct host_secret *secret, struct error *err);
 int policy_file_check_variable_name(const char *name, struct error *err);
 
 /* Each function below reads one part of the file, and cannot fail on a file that has been checked.

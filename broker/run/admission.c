@@ -72,6 +72,8 @@ static void list_signed_texts(const struct run_request *request, const struct ad
     const struct buffer *const lists[] = {request->argv,
                                           request->variables,
                                           &request->grants.hosts,
+                                          &request->grants.read_hosts,
+                                          &request->operator_grants.read_hosts,
                                           &request->grants.gateways,
                                           &request->operator_grants.hosts,
                                           &request->operator_grants.gateways};

@@ -1,10 +1,12 @@
 #include "broker/run/run_environment.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "artifacts/tree/tree_layer.h"
 #include "broker/grants/environment.h"
 #include "broker/run/image_folders.h"
+#include "net/egress/placeholder.h"
 
 #define SECRET_NAMES "OUTSEAL_SECRET_NAMES"
 
@@ -55,16 +57,21 @@ static int add_standard(const struct broker *broker, const struct entry *entry,
     return buffer_check(&of_image, err);
 }
 
-/* With these names, the cell runner can leave out just the variables that hold a secret. */
+/* With these names, the cell runner can leave out just the variables that hold a secret. A
+ * placeholder is no secret, so a client that holds one is kept. */
 static int add_secret_names(const struct buffer *secrets, struct buffer *to, struct error *err)
 {
     if (environment_sets(to, SECRET_NAMES "="))
         return error_set(err, ERROR_INVALID,
                          "a cell's variable " SECRET_NAMES " is set by Outseal; use another name");
-    for (const char *secret = NULL; (secret = buffer_next_item(secrets, secret));)
-        buffer_printf(to, "%s%.*s", secret == secrets->data ? SECRET_NAMES "=" : " ",
-                      (int)strcspn(secret, "="), secret);
-    if (secrets->size > 0)
+    size_t start = to->size;
+    for (const char *secret = NULL; (secret = buffer_next_item(secrets, secret));) {
+        char name[sizeof(struct host_secret){0}.name];
+        snprintf(name, sizeof name, "%.*s", (int)strcspn(secret, "="), secret);
+        if (!placeholder_begins(strchr(secret, '=') + 1, name))
+            buffer_printf(to, "%s%s", to->size == start ? SECRET_NAMES "=" : " ", name);
+    }
+    if (to->size > start)
         buffer_append_item(to, "");
     return buffer_check(to, err);
 }

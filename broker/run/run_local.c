@@ -8,6 +8,7 @@
 #include "base/secret_mask.h"
 #include "broker/cache/eviction.h"
 #include "broker/core/exit_status.h"
+#include "broker/grants/trust_files.h"
 #include "broker/host/host_snapshot.h"
 #include "broker/run/image_folders.h"
 #include "broker/run/run_private.h"
@@ -95,6 +96,18 @@ static bool make_room(void *run, uint64_t bytes)
     return cache_free_disk(((const struct run *)run)->broker, bytes);
 }
 
+static int await_proxy(struct run *run, const struct container_spec *spec, struct error *err)
+{
+    OWNED_BUFFER authority = {0};
+    if (egress_await_ready(&run->network.egress, &authority, err) < 0)
+        return -1;
+    return !spec->has_trust_files
+               ? 0
+               : trust_files_write(run->workspace.dir, &authority,
+                                   &run->admitted.grants.egress_rules, run->broker->store,
+                                   &run->admitted.choice.image, err);
+}
+
 static int create_and_exec(struct run *run, const struct container_spec *spec,
                            const struct exec_request *command, struct error *err)
 {
@@ -102,11 +115,11 @@ static int create_and_exec(struct run *run, const struct container_spec *spec,
     struct container *container;
     int result = engine->create(spec, &run->plan, &container, err);
     if (result == 0) {
-        /* Sealing needs libarchive, so the command must not start without it. The library loads
-         * while the container sets itself up. */
-        result = libarchive_load(err) < 0 ? -1
-                 : run->use_container     ? run->use_container(run, container, err)
-                                          : engine->exec(container, command, &run->outcome, err);
+        /* Sealing needs libarchive, so the command must not start without it. The library loads,
+         * and the proxy starts, while the container sets itself up. */
+        result = libarchive_load(err) < 0 || await_proxy(run, spec, err) < 0 ? -1
+                 : run->use_container ? run->use_container(run, container, err)
+                                      : engine->exec(container, command, &run->outcome, err);
     } else if (err->code == ECANCELED && !run->use_container) {
         run->outcome.status = EXEC_CANCELLED;
         result = 0;
@@ -151,6 +164,7 @@ static int run_container(struct run *run, struct error *err)
         .writable_root = run_tree_access(run, STATE_ROOT) == TREE_WRITABLE,
         .egress_port = egress_rules_need_proxy(egress_rules) ? EGRESS_RULES_PORT : 0,
         .hosts = hosts,
+        .has_trust_files = egress_rules->decrypted_hosts.size > 0,
         .cancel_fd = request->cancel_fd,
         .session_ms = admitted->new_session.lifetime_ms,
         .make_room = make_room,
@@ -173,7 +187,8 @@ static int run_container(struct run *run, struct error *err)
         command.streams[EXEC_RESULT] = masker_sink(&cell);
     OWNED_HOST_SNAPSHOT snapshot = HOST_SNAPSHOT_NONE;
     bool on_host = !spec.root && !admitted->choice.engine->find_image;
-    if (on_host && host_snapshot_open(&snapshot, run->broker->store, &spec, err) < 0)
+    if ((spec.has_trust_files && trust_files_make_folder(run->workspace.dir, err) < 0) ||
+        (on_host && host_snapshot_open(&snapshot, run->broker->store, &spec, err) < 0))
         return -1;
     int result = create_and_exec(run, &spec, &command, err);
     /* A capture keeps its own record of a failure. */

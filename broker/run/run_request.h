@@ -177,13 +177,17 @@ struct run_field {
         RUN_FIELD_PAIRS, RUN_MEMBER(labels), .key = "labels", .omitted_by_default = true)
 
 #define RUN_GRANT_FIELDS(ROW) \
+    ROW("read-host", 0, "HOST[:PORT]", "Only read from this host, or from pypi, npm, crates, go...", \
+        RUN_FIELD_LIST, RUN_MEMBER(grants.read_hosts), .key = "read_hosts", .group = "grants", \
+        .omitted_by_default = true), \
     ROW("allow-host", 0, "HOST[:PORT]", "Reach this host, or *.domain, on port 443 or PORT", \
         RUN_FIELD_LIST, RUN_MEMBER(grants.hosts), .key = "hosts", .group = "grants"), \
     ROW("gateway", 0, "NAME=URL", "Read beneath URL through $OUTSEAL_GATEWAY_NAME", \
         RUN_FIELD_PAIRS, RUN_MEMBER(grants.gateways), .key = "gateways", .group = "grants"), \
     ROW("mount", 0, "PATH", "Show the host's PATH, read-only and unhashed", \
         RUN_FIELD_LIST, RUN_MEMBER(grants.mounts), .key = "mounts", .group = "grants"), \
-    ROW("secret", 0, "NAME", "Pass on this variable, masked and unrecorded", \
+    ROW("secret", 0, "NAME[@HOST]", \
+        "Add this variable to requests for HOST; with no HOST, give it to the code", \
         RUN_FIELD_LIST, RUN_MEMBER(grants.secrets), .key = "secrets", .group = "grants"), \
     ROW("writable-root", 0, NULL, "Write anywhere in the image, as root, and keep the changes", \
         RUN_FIELD_SWITCH, RUN_MEMBER(grants.writable_root), .key = "writable_root", \

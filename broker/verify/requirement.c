@@ -19,6 +19,8 @@ static const struct {
     unsigned breaks;
 } grant_kinds[] = {
     {"host", NEEDS_NO_NETWORK},
+    {"read_host", NEEDS_NO_NETWORK},
+    {"host_secret", NEEDS_NO_NETWORK},
     {"gateway", NEEDS_NO_NETWORK},
     {"url", NEEDS_NO_NETWORK},
     {"publish", NEEDS_NO_NETWORK},

@@ -188,6 +188,8 @@ static void add_grants(struct bwrap_args *args, const struct container_spec *spe
 {
     if (spec->egress_port)
         add_bind(args, "--ro-bind", WORKSPACE_EGRESS, INIT_EGRESS_PATH);
+    if (spec->has_trust_files)
+        add_bind(args, "--ro-bind", WORKSPACE_TRUST, STANDARD_TRUST_PATH);
     BUFFER_EACH (const struct host_mount, mount, &spec->mounts)
         add_bind(args, "--ro-bind", host_mounts_point(&spec->mounts, mount).name, mount->target);
 }

@@ -94,6 +94,8 @@ static void add_own_mounts(struct docker_mounts *list)
     };
     for (size_t i = 0; i < COUNT_OF(binds) - !spec->egress_port; i++)
         add_bind(list, binds[i].name, binds[i].target, binds[i].writable);
+    if (spec->has_trust_files)
+        add_bind(list, WORKSPACE_TRUST, STANDARD_TRUST_PATH, false);
     if (spec->home)
         add_bind(list, WORKSPACE_HOME, STANDARD_HOME, true);
     for (const struct machine_mount *file = machine_files_mounts(list->machine); file->name; file++)

@@ -11,6 +11,7 @@
 #define STANDARD_USER_ID 1000 /* the code's id, where the container has a user namespace */
 #define STANDARD_HOME "/home/sandbox"
 #define STANDARD_INIT_PATH "/.outseal-init"
+#define STANDARD_TRUST_PATH "/.outseal-trust"
 /* The last folder of PATH has a `python` for images that have only `python3`. It is a script and
  * not a link, so that Python and its virtual environments know the real program's place. */
 #define STANDARD_FALLBACKS "/.outseal-bin"

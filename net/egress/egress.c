@@ -19,6 +19,7 @@ EMBED_FILE(proxy_program, EMBEDDED_PROGRAM);
 enum {
     START_TIMEOUT_MS = 30000,
     EXIT_TIMEOUT_MS = 5000,
+    MAX_AUTHORITY_BYTES = 256 * 1024,
 };
 
 /* The proxy inherits only these variables, because the others may hold secrets. */
@@ -96,10 +97,21 @@ static int start(struct egress *egress, const struct proxy_config *config, int b
     egress->pid = pid;
     egress->control = fd_take(&ours);
     egress->error_file = fd_take(&error_file);
+    return 0;
+}
 
-    char ready;
-    if (wait_for_control(egress, START_TIMEOUT_MS) && io_read(egress->control, &ready, 1) == 1)
+int egress_await_ready(struct egress *egress, struct buffer *authority, struct error *err)
+{
+    char block[4096];
+    ssize_t size;
+    if (egress->pid == 0)
         return 0;
+    while (authority->size < MAX_AUTHORITY_BYTES && wait_for_control(egress, START_TIMEOUT_MS) &&
+           (size = read(egress->control, block, sizeof block)) > 0) {
+        buffer_append(authority, block, strnlen(block, (size_t)size));
+        if (block[size - 1] == '\0')
+            return buffer_check(authority, err);
+    }
     if (egress_stop(egress, err) == 0)
         error_record(err, ERROR_SYSTEM, "the network helper did not start");
     return strstr(err->message, "shared librar") ? error_advise(err, "install libcurl") : -1;
@@ -160,7 +172,9 @@ int egress_download(struct egress *egress, const struct url *url, uint64_t timeo
     OWNED_FD body_writer = ends[1];
     struct proxy_config config = {
         .id = egress->id, .downloads = true, .url = *url, .timeout_ms = timeout_ms};
-    if (start(egress, &config, body_writer, -1, err) < 0)
+    OWNED_BUFFER no_authority = {0};
+    if (start(egress, &config, body_writer, -1, err) < 0 ||
+        egress_await_ready(egress, &no_authority, err) < 0)
         return -1;
     fd_close(&body_writer);
     /* The body ends only when the proxy exits, and is complete only if the proxy exits with 0. */

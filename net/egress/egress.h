@@ -23,6 +23,9 @@ struct egress {
 
 /* Starts a proxy that serves `listener`. egress_stop must follow, whatever the result. */
 int egress_serve(struct egress *egress, int listener, struct error *err);
+/* Waits until that proxy is ready, and appends the certificate of its authority if it has one. Does
+ * nothing if no proxy was started. */
+int egress_await_ready(struct egress *egress, struct buffer *authority, struct error *err);
 /* Fails if the proxy has died, or has failed to write its journal, since egress_serve. */
 int egress_check(const struct egress *egress, struct error *err);
 /* On return, the proxy has exited and so all its connections are closed. */

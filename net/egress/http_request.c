@@ -124,6 +124,11 @@ const char *http_request_header(const struct http_request *request, const char *
     return NULL;
 }
 
+bool http_request_is_get_or_head(const struct http_request *request)
+{
+    return strcmp(request->method, "GET") == 0 || strcmp(request->method, "HEAD") == 0;
+}
+
 bool http_request_chunk_size(const char *line, uint64_t *size)
 {
     size_t digits = strspn(line, "0123456789abcdefABCDEF");

@@ -35,6 +35,7 @@ size_t http_request_head_size(const char *data, size_t size);
 int http_request_parse(char *head, size_t size, struct http_request *request, struct error *err);
 /* Returns the value of the first header with this name, or NULL. */
 const char *http_request_header(const struct http_request *request, const char *name);
+bool http_request_is_get_or_head(const struct http_request *request);
 /* Reads the line that begins a chunk. */
 bool http_request_chunk_size(const char *line, uint64_t *size);
 /* Returns whether the text is valid as a method or as a header's name. */

@@ -10,8 +10,10 @@
 /* The proxy starts with these descriptors. It writes a download's body to stdout, and the reason
  * for a failure to stderr. */
 enum {
-    PROXY_FD_CONTROL = 3, /* The proxy sends one byte when ready, and exits when this closes. */
-    PROXY_FD_CONFIG,      /* This file holds a struct proxy_config, and then the egress rules. */
+    /* When it is ready, the proxy sends one string here: its authority's certificate in PEM, which
+     * is empty if it decrypts no host. The proxy exits when this closes. */
+    PROXY_FD_CONTROL = 3,
+    PROXY_FD_CONFIG, /* This file holds a struct proxy_config, and then the egress rules. */
     PROXY_FD_JOURNAL,
     PROXY_FD_LISTENER, /* The container's connections arrive here. A download does not use it. */
     PROXY_FD_END,

@@ -16,11 +16,31 @@ static const char *const proxy_variables[] = {
     "HTTP_PROXY=" PROXY_URL,  "http_proxy=" PROXY_URL, "HTTPS_PROXY=" PROXY_URL,
     "https_proxy=" PROXY_URL, "NODE_USE_ENV_PROXY=1",
 };
+/* Few programs can be told of one more authority, so most get a whole bundle. */
+static const char *const trust_variables[] = {
+    "SSL_CERT_FILE=" EGRESS_TRUST_BUNDLE,
+    "AWS_CA_BUNDLE=" EGRESS_TRUST_BUNDLE,
+    "CARGO_HTTP_CAINFO=" EGRESS_TRUST_BUNDLE,
+    "CONDA_SSL_VERIFY=" EGRESS_TRUST_BUNDLE,
+    "CURL_CA_BUNDLE=" EGRESS_TRUST_BUNDLE,
+    "DENO_CERT=" EGRESS_TRUST_BUNDLE,
+    "GIT_SSL_CAINFO=" EGRESS_TRUST_BUNDLE,
+    "NODE_EXTRA_CA_CERTS=" EGRESS_TRUST_BUNDLE,
+    "PIP_CERT=" EGRESS_TRUST_BUNDLE,
+    "REQUESTS_CA_BUNDLE=" EGRESS_TRUST_BUNDLE,
+    "APT_CONFIG=" EGRESS_TRUST_PATH "/apt.conf",
+    "SYSTEM_WGETRC=" EGRESS_TRUST_PATH "/wgetrc",
+    /* Images and users often set JAVA_TOOL_OPTIONS, and one would replace the other. */
+    "_JAVA_OPTIONS=-Djavax.net.ssl.trustStore=" EGRESS_TRUST_PATH "/java.jks",
+};
 static const char *const bypass_names[] = {"NO_PROXY=", "no_proxy="};
 
 /* These are the offsets of the buffers in struct egress_rules. */
 static const size_t buffer_offsets[] = {
     offsetof(struct egress_rules, hosts),
+    offsetof(struct egress_rules, decrypted_hosts),
+    offsetof(struct egress_rules, read_hosts),
+    offsetof(struct egress_rules, host_secrets),
     offsetof(struct egress_rules, gateways),
     offsetof(struct egress_rules, fixed_addresses),
     offsetof(struct egress_rules, secrets),
@@ -41,7 +61,30 @@ void egress_rules_free(struct egress_rules *egress_rules)
 
 bool egress_rules_need_proxy(const struct egress_rules *egress_rules)
 {
-    return egress_rules->hosts.size > 0 || egress_rules->gateways.size > 0;
+    return egress_rules->hosts.size > 0 || egress_rules->decrypted_hosts.size > 0 ||
+           egress_rules->gateways.size > 0;
+}
+
+bool egress_rules_reach(const struct egress_rules *egress_rules, const struct host *host)
+{
+    return hosts_cover(&egress_rules->hosts, host) ||
+           hosts_cover(&egress_rules->decrypted_hosts, host);
+}
+
+void egress_rules_list_hosts(const struct egress_rules *egress_rules, struct buffer *hosts)
+{
+    buffer_append(hosts, egress_rules->hosts.data, egress_rules->hosts.size);
+    buffer_append(hosts, egress_rules->decrypted_hosts.data, egress_rules->decrypted_hosts.size);
+}
+
+static bool grants_name(const struct egress_rules *egress_rules, const char *name)
+{
+    const struct buffer *const lists[] = {&egress_rules->hosts, &egress_rules->decrypted_hosts};
+    for (size_t i = 0; i < COUNT_OF(lists); i++)
+        BUFFER_EACH (const struct host, host, lists[i])
+            if (strcmp(host->name, name) == 0)
+                return true;
+    return false;
 }
 
 void egress_rules_encode(const struct egress_rules *egress_rules, struct buffer *to)
@@ -73,21 +116,20 @@ bool egress_rules_admits(const struct egress_rules *egress_rules, const struct h
 {
     const struct fixed_address *fixed = egress_rules_find_fixed_address(egress_rules, host);
     struct host literal = host_of_address(address, host->port);
+    bool only_reads = hosts_cover(&egress_rules->read_hosts, host);
     return address_scope(address) == ADDRESS_PUBLIC ||
            hosts_cover(&egress_rules->hosts, &literal) ||
+           (hosts_cover(&egress_rules->read_hosts, &literal) && only_reads) ||
            (explicit_grant &&
             (host_equal(host, &literal) || (fixed && address_equal(&fixed->address, address))));
 }
 
 static bool is_spelled_out(const struct egress_rules *egress_rules, const char *name)
 {
-    BUFFER_EACH (const struct host, host, &egress_rules->hosts)
-        if (strcmp(host->name, name) == 0)
-            return true;
     BUFFER_EACH (const struct gateway, gateway, &egress_rules->gateways)
         if (strcmp(gateway->url.host.name, name) == 0)
             return true;
-    return false;
+    return grants_name(egress_rules, name);
 }
 
 const char *egress_rules_find_secret(const struct egress_rules *egress_rules, const char *name,
@@ -147,13 +189,9 @@ bool egress_rules_lists(const char *words, const char *word)
 static void list_bypassed(const struct egress_rules *egress_rules, struct buffer *list)
 {
     static const char *const own[] = {"localhost", "127.0.0.1", "::1"};
-    for (size_t i = 0; i < COUNT_OF(own); i++) {
-        bool granted = false;
-        BUFFER_EACH (const struct host, host, &egress_rules->hosts)
-            granted |= strcmp(host->name, own[i]) == 0;
-        if (!granted)
+    for (size_t i = 0; i < COUNT_OF(own); i++)
+        if (!grants_name(egress_rules, own[i]))
             buffer_printf(list, "%s%s", list->size > 0 ? "," : "", own[i]);
-    }
     BUFFER_EACH (const struct gateway, gateway, &egress_rules->gateways)
         buffer_printf(list, "%s%s", list->size > 0 ? "," : "",
                       egress_rules_gateway_host(egress_rules, gateway).name);
@@ -174,6 +212,8 @@ void egress_rules_variables(const struct egress_rules *egress_rules, struct buff
         return;
     for (size_t i = 0; i < COUNT_OF(proxy_variables); i++)
         buffer_append_item(variables, proxy_variables[i]);
+    for (size_t i = 0; egress_rules->decrypted_hosts.size > 0 && i < COUNT_OF(trust_variables); i++)
+        buffer_append_item(variables, trust_variables[i]);
     OWNED_BUFFER list = {0};
     list_bypassed(egress_rules, &list);
     variables->failed |= list.failed;
@@ -194,6 +234,9 @@ bool egress_rules_sets(const char *variable)
 {
     for (size_t i = 0; i < COUNT_OF(proxy_variables); i++)
         if (strcmp(variable, proxy_variables[i]) == 0)
+            return true;
+    for (size_t i = 0; i < COUNT_OF(trust_variables); i++)
+        if (strcmp(variable, trust_variables[i]) == 0)
             return true;
     return strncasecmp(variable, bypass_names[0], strlen(bypass_names[0])) == 0 ||
            strncmp(variable, GATEWAY_PREFIX, strlen(GATEWAY_PREFIX)) == 0;

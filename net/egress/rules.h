@@ -1,8 +1,9 @@
 /* Describes what one run may reach through the network proxy, and checks addresses against that. A
  * run can be allowed hosts and gateways. A gateway is a local address that the proxy forwards to
- * one URL prefix, and to which it may add a credential that the sandboxed code never sees. The
- * module also encodes the rules for the proxy's process, and makes the environment variables that
- * lead the container's programs to the proxy. */
+ * one URL prefix, and to which it may add a credential that the sandboxed code never sees. A host
+ * is decrypted if the proxy reads its requests, to keep it read-only or to add a secret. The module
+ * also encodes the rules for the proxy's process, and makes the environment variables that lead the
+ * container's programs to the proxy. */
 #pragma once
 
 #include "net/egress/url.h"
@@ -12,6 +13,19 @@ enum {
     EGRESS_RULES_PORT = 3128,
     EGRESS_RULES_MAX_GATEWAYS = 32,
     GATEWAY_NAME_BYTES = 64,
+    /* Each secret is masked in about a dozen forms, and a masker takes only so many. */
+    EGRESS_RULES_MAX_SECRETS_OF_HOST = 8,
+};
+
+/* A run that has decrypted hosts finds the certificates that it should trust in this folder. */
+#define EGRESS_TRUST_PATH "/.outseal-trust"
+#define EGRESS_TRUST_BUNDLE EGRESS_TRUST_PATH "/bundle.pem"
+
+/* A secret that the proxy adds to requests for one host. See secret_insertion.h. */
+struct host_secret {
+    struct host host;
+    char name[256];
+    char value[8192];
 };
 
 struct gateway {
@@ -32,7 +46,11 @@ struct fixed_address {
 
 /* Zeroed rules grant nothing. */
 struct egress_rules {
-    struct buffer hosts;           /* This is an array of struct host. */
+    /* These three are arrays of struct host. No host is among both of the first two. */
+    struct buffer hosts; /* The code may send these hosts anything, and none is decrypted. */
+    struct buffer decrypted_hosts;
+    struct buffer read_hosts;      /* These are the decrypted hosts that may only be read. */
+    struct buffer host_secrets;    /* This is an array of struct host_secret. */
     struct buffer gateways;        /* This is an array of struct gateway. */
     struct buffer fixed_addresses; /* This is an array of struct fixed_address. */
     struct buffer secrets;         /* These values are masked in the log. See base/secret_mask.h. */
@@ -45,6 +63,10 @@ struct egress_rules {
 
 void egress_rules_free(struct egress_rules *egress_rules);
 bool egress_rules_need_proxy(const struct egress_rules *egress_rules);
+/* Returns whether any grant of a host covers this one, decrypted or not. */
+bool egress_rules_reach(const struct egress_rules *egress_rules, const struct host *host);
+/* Appends every granted host to an array of struct host. */
+void egress_rules_list_hosts(const struct egress_rules *egress_rules, struct buffer *hosts);
 
 /* The encoding can be read only by a process of the same build. */
 void egress_rules_encode(const struct egress_rules *egress_rules, struct buffer *to);
@@ -53,8 +75,9 @@ bool egress_rules_decode(struct cursor *from, struct egress_rules *egress_rules)
 const struct fixed_address *egress_rules_find_fixed_address(const struct egress_rules *egress_rules,
                                                             const struct host *host);
 /* Returns whether a connection to `host` may go to `address`. An address that is not public must
- * itself be among the granted hosts. With `explicit_grant`, which means that a grant named `host`
- * and no redirect led there, it may also be the literal or fixed address of `host`. */
+ * itself be among the granted hosts, and a read-only one serves only read-only hosts. With
+ * `explicit_grant`, which means that a grant named `host` and no redirect led there, it may also be
+ * the literal or fixed address of `host`. */
 bool egress_rules_admits(const struct egress_rules *egress_rules, const struct host *host,
                          bool explicit_grant, const struct address *address);
 

@@ -99,8 +99,7 @@ size_t url_stem_size(const struct url *url)
     return size - (url->target[size - 1] == '/');
 }
 
-/* Undoes one round of percent-encoding, and returns the new size. */
-static size_t decode(char *path, size_t size)
+size_t url_decode(char *path, size_t size)
 {
     size_t kept = 0;
     for (size_t i = 0; i < size; i++) {
@@ -129,7 +128,7 @@ bool url_path_is_plain(const struct url *url)
         if (round > MAX_DECODINGS)
             return false;
         before = size;
-        size = decode(path, size);
+        size = url_decode(path, size);
     }
     path[size] = '\0';
     if (!text_is_utf8(path, size))

@@ -31,6 +31,8 @@ int url_parse_prefix(const char *text, struct url *url, struct error *err);
 /* Sets the path and the query. */
 int url_set_target(struct url *url, const char *text, struct error *err);
 
+/* Undoes one round of percent-encoding in place, and returns the new size. */
+size_t url_decode(char *path, size_t size);
 size_t url_path_size(const struct url *url);
 /* Returns the size of the path without its last slash. */
 size_t url_stem_size(const struct url *url);

@@ -24,6 +24,7 @@ static struct {
     struct connection_log *open;
     int64_t size;
     uint64_t denials;
+    atomic_uint holds;
     int failure; /* This is the errno of a failed write, after which no connection is allowed. */
 } journal = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
@@ -99,9 +100,21 @@ static bool any_is_sending(const char *reason)
 
 void connection_logs_await_sent(unsigned max_ms)
 {
-    for (uint64_t end = clock_ms() + max_ms; any_is_sending(NULL) && clock_ms() < end;)
+    for (uint64_t end = clock_ms() + max_ms;
+         (journal.holds > 0 || any_is_sending(NULL)) && clock_ms() < end;)
         clock_sleep_ms(SENT_POLL_MS);
     any_is_sending("the run ended before the server took all that was sent");
+}
+
+bool connection_logs_hold(void)
+{
+    journal.holds++;
+    return true;
+}
+
+void connection_logs_release(const bool *held)
+{
+    journal.holds -= *held;
 }
 
 void connection_logs_exit(int code)
@@ -254,10 +267,10 @@ int connection_log_deny_host(struct connection_log *log, struct error *err, cons
                                host_format(host).text);
 }
 
-void connection_log_deny_malformed(const struct error *why)
+void connection_log_deny_malformed(const struct host *host, const struct error *why)
 {
     OWNED_CONNECTION_LOG log = {0};
-    connection_log_begin(&log, NULL, NULL, NULL, NULL);
+    connection_log_begin(&log, NULL, NULL, host, NULL);
     connection_log_note(&log, "reason", why->message);
 }
 

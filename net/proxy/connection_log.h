@@ -27,6 +27,10 @@ void connection_logs_start(const struct egress_rules *egress_rules);
 /* Waits up to `max_ms` until no open log is `sending`. Any log that is still sending then gets a
  * reason that says so. */
 void connection_logs_await_sent(unsigned max_ms);
+/* Makes connection_logs_await_sent wait, while a thread finds out whether it has something to log.
+ * Pass the result to connection_logs_release. */
+bool connection_logs_hold(void);
+void connection_logs_release(const bool *held);
 /* Closes every open log, and exits the process. */
 _Noreturn void connection_logs_exit(int code);
 
@@ -56,8 +60,9 @@ int connection_log_fail(struct connection_log *log, struct error *err, const cha
 /* Denies a host that no grant covers. */
 int connection_log_deny_host(struct connection_log *log, struct error *err,
                              const struct host *host);
-/* Logs the denial of something that could not be read as a request. */
-void connection_log_deny_malformed(const struct error *why);
+/* Logs the denial of something that could not be read as a request. `host` is the host of the
+ * tunnel in which it came, or NULL. */
+void connection_log_deny_malformed(const struct host *host, const struct error *why);
 
 struct missing_grant {
     char text[sizeof "--allow-host " + sizeof(struct host_text)];

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "net/proxy/decrypted.h"
 #include "net/proxy/response.h"
 
 /* A gateway passes on only these headers. Others could turn a GET into something else, as
@@ -9,10 +10,6 @@
 #define GATEWAY_HEADERS \
     " Accept Accept-Language Cache-Control Content-Encoding Content-Type Git-Protocol If-Match" \
     " If-Modified-Since If-None-Match If-Unmodified-Since Pragma User-Agent "
-/* With these headers, the code could fetch an echoed credential in parts too short to be masked. */
-#define RANGE_HEADERS " If-Range Range "
-
-static const struct buffer no_values;
 
 static bool gateway_passes(const struct gateway *gateway, const char *name)
 {
@@ -33,9 +30,7 @@ static void choose_headers(const struct http_request *request, const struct gate
         if (http_request_is_hop_header(header->name) ||
             (gateway && !gateway_passes(gateway, header->name)))
             continue;
-        /* libcurl spells a header with an empty value as "NAME;". */
-        buffer_printf(lines, "%s%s", header->name, header->value[0] ? ": " : ";");
-        buffer_append_item(lines, header->value);
+        transfer_add_header(lines, header->name, header->value);
     }
     if (gateway)
         buffer_append_item(lines, TRANSFER_UNCOMPRESSED);
@@ -46,6 +41,8 @@ static void choose_headers(const struct http_request *request, const struct gate
 static int serve_host(struct connector *connector, const struct url *url, struct error *err)
 {
     const struct http_request *request = &connector->client->request;
+    if (hosts_cover(&connector->egress_rules->decrypted_hosts, &url->host))
+        return decrypted_serve(connector, url, err);
     OWNED_CONNECTION_LOG log = {0};
     connection_log_begin(&log, "host", request->method, &url->host, url);
     if (!hosts_cover(&connector->egress_rules->hosts, &url->host))
@@ -53,17 +50,12 @@ static int serve_host(struct connector *connector, const struct url *url, struct
 
     OWNED_BUFFER headers = {0};
     choose_headers(request, NULL, &headers);
-    OWNED_RESPONSE response = {.client = connector->client, .masker.values = &no_values};
+    struct response response = {.client = connector->client};
     OWNED_TRANSFER transfer = {
         .url = url, .method = request->method, .headers = &headers, .explicit_grant = true};
     response_attach(&response, &transfer);
     return transfer_perform(&transfer, connector, &log, err) < 0 ? -1
                                                                  : response_finish(&response, err);
-}
-
-static bool only_reads(const struct http_request *request)
-{
-    return strcmp(request->method, "GET") == 0 || strcmp(request->method, "HEAD") == 0;
 }
 
 static int check_gateway_request(const struct gateway *gateway, const struct client *client,
@@ -83,7 +75,7 @@ static int check_gateway_request(const struct gateway *gateway, const struct cli
         return connection_log_deny(log, err, missing.data, "the path is not beneath %s",
                                    url_show(&gateway->url).text);
     }
-    if (only_reads(&client->request))
+    if (http_request_is_get_or_head(&client->request))
         return client->body_done ? 0
                                  : connection_log_deny(log, err, NULL, "a %s has no body", method);
     if (egress_rules_lists(gateway->methods, method))
@@ -121,7 +113,7 @@ static bool find_location(const struct connector *connector, const struct gatewa
     const struct gateway *gateway = url_is_beneath(&own->url, next) ? own : NULL;
     /* If the code requested the path without its last slash, it would get the granted URL again. */
     bool to_stem = strlen(next->target) == url_stem_size(&own->url);
-    if (gateway && only_reads(&connector->client->request) &&
+    if (gateway && http_request_is_get_or_head(&connector->client->request) &&
         (to_stem || same_folder(transfer->url, next)))
         return false;
     gateway = gateway ?: gateway_above(connector->egress_rules, next);
@@ -130,7 +122,7 @@ static bool find_location(const struct connector *connector, const struct gatewa
         location->tls = false;
         location->host = egress_rules_gateway_host(connector->egress_rules, gateway);
     }
-    return gateway || hosts_cover(&connector->egress_rules->hosts, &next->host);
+    return gateway || egress_rules_reach(connector->egress_rules, &next->host);
 }
 
 static int serve_gateway(struct connector *connector, const struct gateway *gateway,
@@ -147,14 +139,16 @@ static int serve_gateway(struct connector *connector, const struct gateway *gate
         OWNED_CONNECTION_LOG log = {0};
         connection_log_begin(&log, "gateway", request->method, &url->host, url);
         connection_log_note(&log, "name", gateway->name);
-        OWNED_RESPONSE response = {.client = connector->client, .drops_cookies = true};
-        response.masker.values =
-            gateway->credential[0] ? &connector->egress_rules->credentials : &no_values;
+        bool has_credential = gateway->credential[0];
+        struct response response = {.client = connector->client, .drops_cookies = true};
         OWNED_TRANSFER transfer = {.url = url,
                                    .method = request->method,
                                    .headers = &headers,
                                    .explicit_grant = true,
-                                   .intercepts_redirects = true};
+                                   .intercepts_redirects = true,
+                                   .carries_secret = has_credential,
+                                   .masked = has_credential ? &connector->egress_rules->credentials
+                                                            : NULL};
         response_attach(&response, &transfer);
         if (check_gateway_request(gateway, connector->client, url, &log, err) < 0 ||
             transfer_perform(&transfer, connector, &log, err) < 0)
@@ -163,7 +157,7 @@ static int serve_gateway(struct connector *connector, const struct gateway *gate
             return response_finish(&response, err);
         struct url location;
         if (find_location(connector, gateway, &transfer, &location))
-            return response_redirect(&response, transfer.status, &location, err);
+            return response_redirect(&response, &transfer, &location, err);
         if (hops == TRANSFER_MAX_REDIRECTS)
             return connection_log_fail(&log, err, "there are too many redirects");
         *url = transfer.next;
@@ -188,7 +182,7 @@ static int read_url(const struct connector *connector, struct url *url,
                          "this is a proxy, and the Host header names no gateway; use "
                          "$OUTSEAL_GATEWAY_NAME as it is");
     /* A link in a gateway's pages may spell out its URL. */
-    if (!*gateway && !hosts_cover(&connector->egress_rules->hosts, &url->host))
+    if (!*gateway && !egress_rules_reach(connector->egress_rules, &url->host))
         *gateway = gateway_above(connector->egress_rules, url);
     if (!*gateway)
         return 0;
@@ -203,7 +197,7 @@ int forward_serve(struct connector *connector, struct error *err)
     struct url url = {0};
     const struct gateway *gateway;
     if (read_url(connector, &url, &gateway, err) < 0) {
-        connection_log_deny_malformed(err);
+        connection_log_deny_malformed(NULL, err);
         return -1;
     }
     return gateway ? serve_gateway(connector, gateway, &url, err)

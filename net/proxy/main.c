@@ -8,6 +8,7 @@
 
 #include "base/units.h"
 #include "net/egress/proxy_protocol.h"
+#include "net/proxy/authority.h"
 #include "net/proxy/certificates.h"
 #include "net/proxy/connection_log.h"
 #include "net/proxy/download.h"
@@ -55,10 +56,14 @@ static int work(struct error *err)
     if (read_config(&config, &egress_rules, err) < 0 || certificates_read(&readable, err) < 0 ||
         drop_privileges(config.id, &readable, err) < 0)
         return -1;
+    OWNED_BUFFER authority = {0};
+    if (!config.downloads && egress_rules.decrypted_hosts.size > 0 &&
+        authority_create(&egress_rules, &authority, err) < 0)
+        return -1;
     connection_logs_start(&egress_rules);
     pthread_t watcher;
     if (pthread_create(&watcher, NULL, exit_with_broker, &config) != 0 ||
-        io_write(PROXY_FD_CONTROL, "", 1) < 0)
+        io_write(PROXY_FD_CONTROL, buffer_text(&authority), authority.size + 1) < 0)
         return error_set(err, ERROR_SYSTEM, "cannot start the network helper");
 
     if (!config.downloads)

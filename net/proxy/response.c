@@ -4,18 +4,15 @@
 #include <stdio.h>
 #include <string.h>
 
-void response_free(struct response *response)
-{
-    masker_free(&response->masker);
-}
-
-static bool passes(const struct response *response, const char *line)
+static bool passes(const struct response *response, const struct transfer *transfer,
+                   const char *line)
 {
     char name[128];
     size_t size = strcspn(line, ":");
     snprintf(name, sizeof name, "%.*s", (int)size, line);
     return line[size] && http_request_is_token(name) && !http_request_is_hop_header(name) &&
-           !(response->drops_cookies && strcasecmp(name, "Set-Cookie") == 0);
+           !(response->drops_cookies && strcasecmp(name, "Set-Cookie") == 0) &&
+           !(transfer->carries_secret && strcasecmp(name, "Content-Encoding") == 0);
 }
 
 static int send_head(struct response *response, struct buffer *head, struct error *err)
@@ -33,7 +30,7 @@ static void add_framing(struct response *response, const struct transfer *transf
         transfer->status == 204 || transfer->status == 304 || strcmp(transfer->method, "HEAD") == 0;
     /* Masking may change the length. */
     if (length && !transfer_header(transfer, "Transfer-Encoding") &&
-        (bodiless || response->masker.values->size == 0)) {
+        (bodiless || !transfer_masks(transfer))) {
         response->has_length = true;
         response->left = strtoull(length, NULL, 10);
         buffer_printf(head, "Content-Length: %" PRIu64 "\r\n", response->left);
@@ -53,12 +50,12 @@ static int pass_head(void *context, const struct transfer *transfer, struct erro
     const char *phrase = line + strcspn(line, " ");
     OWNED_BUFFER head = {0};
     buffer_printf(&head, "HTTP/1.1 %ld ", transfer->status);
-    mask_append(response->masker.values, &head, phrase + strspn(phrase, " 0123456789"));
+    transfer_append_masked(transfer, &head, phrase + strspn(phrase, " 0123456789"));
     buffer_printf(&head, "\r\n");
     for (line = NULL; (line = buffer_next_item(&transfer->head, line));) {
-        if (!passes(response, line))
+        if (!passes(response, transfer, line))
             continue;
-        mask_append(response->masker.values, &head, line);
+        transfer_append_masked(transfer, &head, line);
         buffer_printf(&head, "\r\n");
     }
     add_framing(response, transfer, &head);
@@ -84,29 +81,27 @@ static int pass_body(void *context, const void *data, size_t size, struct error 
 
 void response_attach(struct response *response, struct transfer *transfer)
 {
-    response->masker.to = (struct sink){pass_body, response};
-    response->masker.blind = true;
     transfer->on_head = pass_head;
     transfer->context = response;
-    transfer->body = masker_sink(&response->masker);
+    transfer->body = (struct sink){pass_body, response};
 }
 
 int response_finish(struct response *response, struct error *err)
 {
     const struct client *client = response->client;
-    if (masker_finish(&response->masker, err) < 0 ||
-        (response->chunked && client_send(response->client, "0\r\n\r\n", 5, err) < 0))
+    if (response->chunked && client_send(response->client, "0\r\n\r\n", 5, err) < 0)
         return -1;
     bool reusable = response->left == 0 && client->body_done && !client->request.closes;
     return reusable ? 1 : 0;
 }
 
-int response_redirect(struct response *response, long status, const struct url *to,
-                      struct error *err)
+int response_redirect(struct response *response, const struct transfer *transfer,
+                      const struct url *to, struct error *err)
 {
     OWNED_BUFFER head = {0};
-    buffer_printf(&head, "HTTP/1.1 %ld Redirect\r\nContent-Length: 0\r\nLocation: ", status);
-    mask_append(response->masker.values, &head, url_format(to).text);
+    buffer_printf(&head,
+                  "HTTP/1.1 %ld Redirect\r\nContent-Length: 0\r\nLocation: ", transfer->status);
+    transfer_append_masked(transfer, &head, url_format(to).text);
     buffer_printf(&head, "\r\n");
     return send_head(response, &head, err) < 0 ? -1 : response_finish(response, err);
 }

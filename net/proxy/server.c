@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/os/idle_memory.h"
+#include "net/proxy/decrypted.h"
 #include "net/proxy/forward.h"
 #include "net/proxy/tunnel.h"
 
@@ -41,11 +42,14 @@ static int deny_lookup(const struct connector *connector, struct error *err)
 /* Returns 1 if another request may follow, and 0 if none can. */
 static int serve_request(struct connector *connector, struct error *err)
 {
+    const struct host *tunnel_host = &connector->client->tunnel_host;
     int found = client_next_request(connector->client, err);
     if (found < 0)
-        connection_log_deny_malformed(err);
+        connection_log_deny_malformed(tunnel_host->port ? tunnel_host : NULL, err);
     if (found <= 0)
         return found;
+    if (tunnel_host->port)
+        return decrypted_serve(connector, NULL, err);
     const char *method = connector->client->request.method;
     if (strcmp(method, "LOOKUP") == 0 && !strchr(connector->client->request.target, '/'))
         return deny_lookup(connector, err);
@@ -63,10 +67,10 @@ static void *serve_connection(void *context)
     while ((more = serve_request(&connector, &err)) > 0)
         ;
     connector_free(&connector);
+    bool whole = more == 0 || !connector.client->replied;
     if (more < 0)
         client_refuse(connector.client, &err);
-    client_linger(connector.client);
-    close(connector.client->fd);
+    client_close(connector.client, whole);
     free(connection);
     sem_post(&free_slots);
     return NULL;

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/http_client.h"
+#include "base/secret_mask.h"
 
 enum {
     HEAD_BYTES = 128 * 1024,
@@ -17,7 +18,9 @@ struct transfer_progress {
     struct connection_log *log;
     struct curl_slist *headers;
     bool head_done;
+    size_t uploaded; /* This counts the bytes of the transfer's `upload` that have been sent. */
     uint64_t body_size;
+    struct masker masker;
     SHA256_CTX body_hash;
     bool stopped; /* A callback failed, and has filled in `err`. */
     struct error *err;
@@ -26,11 +29,35 @@ struct transfer_progress {
 static void progress_free(struct transfer_progress *progress)
 {
     curl_slist_free_all(progress->headers);
+    masker_free(&progress->masker);
 }
 
 void transfer_free(struct transfer *transfer)
 {
     buffer_free(&transfer->head);
+}
+
+void transfer_add_header(struct buffer *lines, const char *name, const char *value)
+{
+    /* libcurl spells a header with an empty value as "NAME;". */
+    buffer_printf(lines, "%s%s", name, value[0] ? ": " : ";");
+    buffer_append_item(lines, value);
+}
+
+static const struct buffer *masked_values(const struct transfer *transfer)
+{
+    static const struct buffer none;
+    return transfer->masked ?: &none;
+}
+
+bool transfer_masks(const struct transfer *transfer)
+{
+    return masked_values(transfer)->size > 0;
+}
+
+void transfer_append_masked(const struct transfer *transfer, struct buffer *to, const char *text)
+{
+    mask_append(masked_values(transfer), to, text);
 }
 
 const char *transfer_header(const struct transfer *transfer, const char *name)
@@ -48,10 +75,22 @@ static int on_connected(void *context, char *address, char *own, int port, int o
     return CURL_PREREQFUNC_OK;
 }
 
+static ssize_t read_upload(struct transfer_progress *progress, char *to, size_t room)
+{
+    const struct buffer *upload = progress->transfer->upload;
+    if (!upload)
+        return client_read_body(progress->connector->client, to, room);
+    size_t left = upload->size - progress->uploaded;
+    size_t size = left < room ? left : room;
+    memcpy(to, upload->data + progress->uploaded, size);
+    progress->uploaded += size;
+    return (ssize_t)size;
+}
+
 static size_t on_upload(char *to, size_t one, size_t room, void *context)
 {
     struct transfer_progress *progress = context;
-    ssize_t got = client_read_body(progress->connector->client, to, room);
+    ssize_t got = read_upload(progress, to, room);
     progress->stopped = got < 0;
     if (got < 0) {
         error_record(progress->err, ERROR_INVALID, "the request's body is cut short or malformed");
@@ -106,15 +145,23 @@ static size_t on_header(char *line, size_t one, size_t size, void *context)
     return progress->stopped ? 0 : size;
 }
 
+static int pass_masked(void *context, const void *data, size_t size, struct error *err)
+{
+    struct transfer_progress *progress = context;
+    const struct transfer *transfer = progress->transfer;
+    SHA256_Update(&progress->body_hash, data, size);
+    return transfer->redirected ? 0 : sink_write(&transfer->body, data, size, err);
+}
+
 static int take_body(struct transfer_progress *progress, const char *data, size_t size,
                      struct error *err)
 {
     const struct transfer *transfer = progress->transfer;
+    struct sink masker = masker_sink(&progress->masker);
     progress->body_size += size;
-    SHA256_Update(&progress->body_hash, data, size);
     if (!progress->head_done || (transfer->redirected && progress->body_size > REDIRECT_BODY_BYTES))
         return error_set(err, ERROR_SYSTEM, "the response is malformed");
-    return transfer->redirected ? 0 : sink_write(&transfer->body, data, size, err);
+    return sink_write(&masker, data, size, err);
 }
 
 static size_t on_body(char *data, size_t one, size_t size, void *context)
@@ -143,9 +190,12 @@ static bool set_headers(struct transfer_progress *progress)
            !curl_easy_setopt(progress->connector->curl, CURLOPT_HTTPHEADER, progress->headers);
 }
 
-static bool set_body(CURL *curl, const struct http_request *request)
+static bool set_body(CURL *curl, const struct transfer *transfer,
+                     const struct http_request *request)
 {
-    curl_off_t size = request->chunked ? -1 : (curl_off_t)request->length;
+    curl_off_t size = transfer->upload   ? (curl_off_t)transfer->upload->size
+                      : request->chunked ? -1
+                                         : (curl_off_t)request->length;
     return !(curl_easy_setopt(curl, CURLOPT_UPLOAD, 1L) ||
              curl_easy_setopt(curl, CURLOPT_INFILESIZE_LARGE, size));
 }
@@ -164,6 +214,8 @@ static bool set_options(struct transfer_progress *progress)
     return !(curl_easy_setopt(curl, CURLOPT_NOBODY, (long)head) ||
              curl_easy_setopt(curl, CURLOPT_FRESH_CONNECT, (long)!repeatable) ||
              curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, transfer->method) ||
+             curl_easy_setopt(curl, CURLOPT_ACCEPT_ENCODING,
+                              transfer->carries_secret ? "identity" : NULL) ||
              curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, (long)transfer->timeout_ms) ||
              curl_easy_setopt(curl, CURLOPT_PREREQFUNCTION, on_connected) ||
              curl_easy_setopt(curl, CURLOPT_PREREQDATA, progress) ||
@@ -173,7 +225,7 @@ static bool set_options(struct transfer_progress *progress)
              curl_easy_setopt(curl, CURLOPT_HEADERDATA, progress) ||
              curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_body) ||
              curl_easy_setopt(curl, CURLOPT_WRITEDATA, progress)) &&
-           set_headers(progress) && (!uploads || set_body(curl, &client->request));
+           set_headers(progress) && (!uploads || set_body(curl, transfer, &client->request));
 }
 
 static bool set_login(CURL *curl, const struct url *url)
@@ -203,6 +255,8 @@ int transfer_perform(struct transfer *transfer, struct connector *connector,
     OWNED(progress_free)
     struct transfer_progress progress = {
         .transfer = transfer, .connector = connector, .log = log, .err = err};
+    progress.masker = (struct masker){
+        .values = masked_values(transfer), .to = {pass_masked, &progress}, .blind = true};
     SHA256_Init(&progress.body_hash);
     if (connector_prepare(connector, log, url,
                           (struct connector_options){.secure = url->tls,
@@ -213,7 +267,7 @@ int transfer_perform(struct transfer *transfer, struct connector *connector,
         return connection_log_fail(log, err, "libcurl cannot be set up for this");
     CURLcode code = curl_easy_perform(connector->curl);
     curl_easy_setopt(connector->curl, CURLOPT_NOPROGRESS, 1L);
-    if (progress.stopped) {
+    if (progress.stopped || (code == CURLE_OK && masker_finish(&progress.masker, err) < 0)) {
         connection_log_note(log, "reason", err->message);
         return -1;
     }

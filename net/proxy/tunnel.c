@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "net/egress/tls_client_hello.h"
+#include "net/proxy/decrypted.h"
 
 _Static_assert((int)TLS_CLIENT_HELLO_MAX_BYTES <= (int)REQUEST_HEAD_BYTES,
                "a hello is read in a client's input");
@@ -79,7 +80,7 @@ static bool has_inbound(const struct tunnel *tunnel)
 
 static int read_client(struct tunnel *tunnel)
 {
-    ssize_t got = tunnel->client_ended ? -1 : client_receive(tunnel->client, MSG_DONTWAIT);
+    ssize_t got = tunnel->client_ended ? -1 : client_receive(tunnel->client, 0);
     if (got < 0)
         return tunnel->client_ended || errno == EAGAIN ? 0 : -1;
     tunnel->client_ended = got == 0;
@@ -161,7 +162,6 @@ static bool await(const struct tunnel *tunnel)
 
 static int open_tunnel(struct tunnel *tunnel, const struct host *host, struct error *err)
 {
-    static const char connected[] = "HTTP/1.1 200 Connected\r\n\r\n";
     struct connector *connector = tunnel->connector;
     const struct url url = {.host = *host, .target = "/"};
     if (connector_prepare(connector, tunnel->log, &url,
@@ -178,7 +178,7 @@ static int open_tunnel(struct tunnel *tunnel, const struct host *host, struct er
         return connector_explain(connector, code, err);
     connector_note_peer(connector, address);
     tunnel->log->sending = true;
-    return client_send(tunnel->client, connected, strlen(connected), err);
+    return client_confirm_tunnel(tunnel->client, err);
 }
 
 int tunnel_serve(struct connector *connector, struct error *err)
@@ -186,6 +186,8 @@ int tunnel_serve(struct connector *connector, struct error *err)
     struct host host;
     OWNED_CONNECTION_LOG log = {0};
     bool named = host_parse(connector->client->request.target, 0, &host, err) == 0;
+    if (named && hosts_cover(&connector->egress_rules->decrypted_hosts, &host))
+        return decrypted_accept(connector, &host, err);
     connection_log_begin(&log, "host", "CONNECT", named ? &host : NULL, NULL);
     if (!named)
         return connection_log_deny(&log, err, NULL, "CONNECT takes HOST:PORT, plainly spelled");

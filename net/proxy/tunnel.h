@@ -5,5 +5,6 @@
 
 #include "net/proxy/connector.h"
 
-/* The connection is of no further use afterwards. */
+/* A host that the proxy decrypts is passed on to decrypted_accept, whose result this returns. For
+ * any other host, the connection is of no further use afterwards. */
 int tunnel_serve(struct connector *connector, struct error *err);

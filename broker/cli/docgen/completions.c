@@ -32,7 +32,7 @@ static const struct {
     {"NAME=PATH", NULL, "input"},
     {"IMAGE", NULL, "image"},
 
-    {"NAME", "secret", "variable"},
+    {"NAME[@HOST]", "secret", "variable"},
     {"ENGINE", NULL, "engine"},
     {"LIST", "require", "requirement"},
     {"COMMAND", NULL, "command"},
