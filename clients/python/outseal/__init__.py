@@ -4,6 +4,8 @@ Adapters are in `outseal.autogen`, `outseal.ag2`, `outseal.crewai` and `outseal.
 """
 
 from outseal.aio import (
+    AsyncCellOutput,
+    AsyncCellRun,
     AsyncChannel,
     AsyncJob,
     AsyncOutseal,
@@ -11,7 +13,8 @@ from outseal.aio import (
     AsyncSession,
     AsyncSessionJob,
 )
-from outseal.client import Channel, Job, Outseal, Run
+from outseal.cell import Cell, CellException, CellOutput
+from outseal.client import CellRun, Channel, Job, Outseal, Run
 from outseal.errors import (
     Conflict,
     Denied,
@@ -26,12 +29,18 @@ from outseal.session import Session, SessionJob
 
 __all__ = [
     "Applied",
+    "AsyncCellOutput",
+    "AsyncCellRun",
     "AsyncChannel",
     "AsyncJob",
     "AsyncOutseal",
     "AsyncRun",
     "AsyncSession",
     "AsyncSessionJob",
+    "Cell",
+    "CellException",
+    "CellOutput",
+    "CellRun",
     "Change",
     "Channel",
     "Conflict",

@@ -1,4 +1,4 @@
-"""Turns a command or a piece of code, and its options, into a request for a run.
+"""Turns a command, a piece of code or a cell, and its options, into a request for a run.
 
 The request that starts a session is made here too.
 """
@@ -273,6 +273,17 @@ def for_code(
     if shell:
         request["prefer_bash"] = True
     return request
+
+
+def for_cell(broker: Broker, code: str, options: Mapping[str, Any]) -> Json:
+    source = as_bytes(code).decode().removeprefix("\ufeff")
+    if "\0" in source:
+        raise InvalidArgument("the code has a NUL character; in a string, write it as \\0")
+    request = for_command(broker, [], options)
+    del request["argv"]
+    if options.get("venv"):
+        request["env"]["PATH"] = _venv.search_path_for_cell(request["env"]["PATH"])
+    return {**request, "cell": source}
 
 
 def for_function(broker: Broker, program: str, stdin: str, options: Mapping[str, Any]) -> Json:

@@ -173,11 +173,12 @@ def _cell(entry: Statement, excerpt: Excerpt, pruned: bool, fresh: bool) -> tupl
     empty: Json = {"text": None, "exception": None}
     empty |= {name: [] for name in ("outputs", "restored", "kept", "lost")}
     digest = digest_of(entry.byproducts["cell"])
-    if _is_gone(digest, excerpt, pruned, fresh):
+    may_be_gone = not fresh and (pruned or f"omitted/{digest}" in excerpt.marks)
+    if may_be_gone and digest not in excerpt:
         return empty, True
     folder = excerpt.folder(digest)
     document = str(folder[b"result.json"].digest)
-    if _is_gone(document, excerpt, pruned, fresh):
+    if may_be_gone and document not in excerpt:
         return empty, True
     stored = json.loads(excerpt[document])
     cell = {name: stored[name] for name in empty}

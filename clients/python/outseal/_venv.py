@@ -54,5 +54,17 @@ def mounts() -> list[str]:
     return found
 
 
+def search_path_for_cell(path: str) -> str:
+    """Returns a PATH on which `python3`, the program that runs a cell, is this process's Python."""
+    folder = os.path.dirname(interpreter())
+    python3 = os.path.join(folder, "python3")
+    if not os.path.exists(python3) or not os.path.samefile(python3, interpreter()):
+        raise ValueError(
+            f"a cell runs python3, and {python3} is not this process's Python; for venv=True, "
+            "work in an environment that 'python -m venv' made"
+        )
+    return path if path.split(":")[0] == folder else f"{folder}:{path}"
+
+
 def search_path() -> str:
     return f"{os.path.dirname(interpreter())}:{USUAL_PATH}"

@@ -8,10 +8,11 @@ from __future__ import annotations
 
 import functools
 from collections.abc import AsyncIterator, Callable, Coroutine, Generator
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar, cast
 
 from outseal._threads import Cancellation, cancellable, in_thread, undone_if_cancelled
-from outseal.client import Channel, Job, Outseal, Run, State
+from outseal.cell import Cell, CellOutput
+from outseal.client import CellRun, Channel, Job, Outseal, Run, State
 from outseal.options import BrokerSettings, Options, SessionOptions, StrPath
 from outseal.results import Applied, Entry, Outcome, Output
 from outseal.session import Session, SessionJob
@@ -62,9 +63,16 @@ def _finished(
     async def call(self: Any, /, *args: P.args, **options: P.kwargs) -> AsyncRun:
         stop = Cancellation()
         run = await cancellable(lambda: stop.wait(method(self.sync, *args, **options)), stop)
-        return AsyncRun(run)
+        return _async_run(run)
 
     return call
+
+
+def _finished_cell(
+    method: Callable[Concatenate[S, P], Job], like: Callable[..., Run]
+) -> Callable[Concatenate[Any, P], Coroutine[Any, Any, AsyncCellRun]]:
+    finished = _finished(method, like)
+    return cast("Callable[Concatenate[Any, P], Coroutine[Any, Any, AsyncCellRun]]", finished)
 
 
 class AsyncState:
@@ -106,8 +114,20 @@ def _blocking(state: str | Entry | AsyncState) -> str | Entry | State:
     return state.sync if isinstance(state, AsyncState) else state
 
 
+class AsyncCellOutput:
+    def __init__(self, output: CellOutput) -> None:
+        self.sync = output
+        self.mime, self.digest, self.size = output.mime, output.digest, output.size
+
+    def __repr__(self) -> str:
+        return f"Async{self.sync!r}"
+
+    read = _awaited(CellOutput.read)
+
+
 class AsyncRun(Outcome, AsyncState):
     sync: Run
+    cell: Cell[AsyncCellOutput] | None = None
 
     def __init__(self, run: Run) -> None:
         super().__init__(run.data, run.stdout, run.stderr)
@@ -121,6 +141,22 @@ class AsyncRun(Outcome, AsyncState):
         return self.sync._repr_html_()
 
 
+class AsyncCellRun(AsyncRun):
+    sync: CellRun
+    cell: Cell[AsyncCellOutput]
+
+    def __init__(self, run: CellRun) -> None:
+        super().__init__(run)
+        self.cell = Cell.of(run.data, list(map(AsyncCellOutput, run.cell.outputs)))
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        self.sync._repr_pretty_(printer, cycle)
+
+
+def _async_run(run: Run) -> AsyncRun:
+    return AsyncCellRun(run) if isinstance(run, CellRun) else AsyncRun(run)
+
+
 class AsyncJob:
     def __init__(self, job: Job) -> None:
         self.sync = job
@@ -132,12 +168,12 @@ class AsyncJob:
     async def __aexit__(self, *exception: object) -> None:
         await in_thread(self.sync.__exit__)
 
-    cancel = _awaited_as(Job.cancel, AsyncRun)
+    cancel = _awaited_as(Job.cancel, _async_run)
     done = _awaited(Job.done)
 
     async def wait(self) -> AsyncRun:
         stop = Cancellation()
-        return AsyncRun(await cancellable(lambda: stop.wait(self.sync), stop))
+        return _async_run(await cancellable(lambda: stop.wait(self.sync), stop))
 
     async def __aiter__(self) -> AsyncIterator[Output]:
         stop = Cancellation()
@@ -150,7 +186,7 @@ class AsyncAttachedJob(AsyncJob):
     """Follows a run that another job started, and leaves it running if a task is cancelled."""
 
     async def wait(self) -> AsyncRun:
-        return AsyncRun(await in_thread(self.sync.wait))
+        return _async_run(await in_thread(self.sync.wait))
 
     async def __aiter__(self) -> AsyncIterator[Output]:
         pieces = iter(self.sync)
@@ -180,8 +216,10 @@ class AsyncSession:
 
     start = _started(Session.start, AsyncSessionJob)
     start_code = _started(Session.start_code, AsyncSessionJob)
+    start_cell = _started(Session.start_cell, AsyncSessionJob)
     run = _finished(Session._begin_run, like=Session.run)
     run_code = _finished(Session._begin_run_code, like=Session.run_code)
+    run_cell = _finished_cell(Session._begin_run_cell, like=Session.run_cell)
     stop = _awaited_as(Session.stop, AsyncRun)
     detach = _awaited(Session.detach)
 
@@ -212,8 +250,10 @@ class AsyncChannel(AsyncState):
 
     start = _started(Channel.start, AsyncJob)
     start_code = _started(Channel.start_code, AsyncJob)
+    start_cell = _started(Channel.start_cell, AsyncJob)
     run = _finished(Channel.start, like=Channel.run)
     run_code = _finished(Channel.start_code, like=Channel.run_code)
+    run_cell = _finished_cell(Channel.start_cell, like=Channel.run_cell)
     write = _awaited(Channel.write)
     upload = _awaited(Channel.upload)
     reset = _awaited(Channel.reset)
@@ -253,6 +293,6 @@ class AsyncOutseal:
     history = _awaited(Outseal.history)
     live_runs = _awaited(Outseal.live_runs)
     attach = _awaited_as(Outseal.attach, AsyncAttachedJob)
-    cancel = _awaited_as(Outseal.cancel, AsyncRun)
-    show = _awaited_as(Outseal.show, AsyncRun)
-    seal = _awaited_as(Outseal.seal, AsyncRun)
+    cancel = _awaited_as(Outseal.cancel, _async_run)
+    show = _awaited_as(Outseal.show, _async_run)
+    seal = _awaited_as(Outseal.seal, _async_run)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import contextlib
+import functools
 import io
 import itertools
 import json
@@ -11,7 +12,7 @@ import os
 import secrets
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any, TypeVar
+from typing import IO, TYPE_CHECKING, Any, TypeVar, cast
 
 from outseal import _notebook, _request, _script, _summary
 from outseal._broker import ENTRY_ID, AcceptedRequest, Broker, ShownOutput, parsing, route
@@ -24,6 +25,7 @@ from outseal._transport import (
     segment,
     with_query,
 )
+from outseal.cell import Cell, CellOutput
 from outseal.errors import NotFound, OutsealError, failure_of
 from outseal.options import (
     Filters,
@@ -158,12 +160,12 @@ class Outseal:
 
     def show(self, ref: str) -> Run:
         """Returns an entry, given its id, `CHANNEL` or `CHANNEL~N`. It waits for a run to end."""
-        return Run(self, self._broker.show(ref))
+        return _run_of(self, self._broker.show(ref))
 
     def seal(self, id: str | Entry) -> Run:
         """Seals, as a new entry, the kept outbox of a run whose seal could not finish."""
         data = self._broker.seal(_request.ref_of(id))
-        run = _reported(Run(self, _unless_failed(data)))
+        run = _reported(_run_of(self, _unless_failed(data)))
         if run.channel and not run.data["advanced"]:
             log.warning("%s is sealed, but %r did not move to it", run.id, run.channel)
         return run
@@ -318,6 +320,8 @@ def _replacing(path: Path, mode: int) -> Iterator[IO[bytes]]:
 class Run(Outcome, State):
     """Describes a finished run and the files that it left. A notebook shows its pictures."""
 
+    cell: Cell[CellOutput] | None = None
+
     def __init__(
         self, client: Outseal, data: Json, options: Mapping[str, Any] | None = None
     ) -> None:
@@ -349,6 +353,35 @@ class Run(Outcome, State):
 
     def _repr_html_(self) -> str:
         return _notebook.page(self)
+
+
+class CellRun(Run):
+    """Describes a finished cell. It is a `Run` whose `cell` is not None."""
+
+    cell: Cell[CellOutput]
+
+    def __init__(
+        self, client: Outseal, data: Json, options: Mapping[str, Any] | None = None
+    ) -> None:
+        super().__init__(client, data, options)
+        outputs = []
+        for index, item in enumerate(data["cell"]["outputs"]):
+            read = functools.partial(self._read_output, index, item["digest"], item["size"])
+            outputs.append(CellOutput(item["mime"], item["digest"], item["size"], read))
+        self.cell = Cell.of(data, outputs)
+
+    def _read_output(self, index: int, digest: str, size: int) -> bytes:
+        content = io.BytesIO()
+        self._broker.transport.copy(route(self.id, "outputs", str(index)), content, digest, size)
+        return content.getvalue()
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        """Shows the result in a terminal's IPython, which cannot show HTML."""
+        printer.text(_summary.output_for_reader(self, _notebook.MAX_CHARS) + _summary.footer(self))
+
+
+def _run_of(client: Outseal, data: Json, options: Mapping[str, Any] | None = None) -> Run:
+    return (CellRun if data.get("cell") else Run)(client, data, options)
 
 
 def _unless_failed(data: Json) -> Json:
@@ -410,7 +443,7 @@ class Job:
     def _ended(self, answer: Json) -> Run:
         data = self._broker.finish(self._request, answer)
         is_first_time, self._has_ended = not self._has_ended, True
-        run = Run(self._client, _unless_failed(data), (self._channel or self._client)._options)
+        run = _run_of(self._client, _unless_failed(data), (self._channel or self._client)._options)
         for shown in self._shown.copy():
             self._broker.check_output(self._request, shown, whole=False)
         if is_first_time and self._channel:
@@ -533,6 +566,11 @@ class Channel(State):
         request = _request.for_code(self._broker, code, language, filename, settled)
         return self._start_job(request)
 
+    def start_cell(self, code: str, **options: Unpack[RunOptions]) -> Job:
+        """Starts Python as a notebook's cell, with the variables that earlier cells left."""
+        settled = merged(self._options, options, RunOptions)
+        return self._start_job(_request.for_cell(self._broker, code, settled))
+
     def run(self, command: str | Sequence[str], **options: Unpack[RunOptions]) -> Run:
         """Works like `start`, and waits for the run to end."""
         return self.start(command, **options).wait()
@@ -547,6 +585,10 @@ class Channel(State):
     ) -> Run:
         """Works like `start_code`, and waits for the run to end."""
         return self.start_code(code, language, filename=filename, **options).wait()
+
+    def run_cell(self, code: str, **options: Unpack[RunOptions]) -> CellRun:
+        """Works like `start_cell`, and waits for the run to end."""
+        return cast(CellRun, self.start_cell(code, **options).wait())
 
     def session(self, **options: Unpack[SessionOptions]) -> Session:
         """Starts a container that stays alive between commands. Leaving `with` stops it."""

@@ -10,14 +10,14 @@ import contextlib
 import secrets
 import threading
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from outseal import _request
 from outseal._broker import session_route
 from outseal._program import log
 from outseal._transport import Json
 from outseal._tunnel import PortForwarder
-from outseal.client import Channel, Job, Run, _reported, _unless_failed
+from outseal.client import CellRun, Channel, Job, Run, _reported, _unless_failed
 from outseal.errors import Conflict, NotFound, OutsealError
 from outseal.options import BackgroundOptions, CommandOptions, merged
 from outseal.results import Entry, SessionInfo
@@ -232,6 +232,13 @@ class Session:
         request = _request.for_code(self._broker, code, language, filename, settled)
         return self._submit(request, settled, background)
 
+    def _cell(self, code: str, options: Mapping[str, Any], background: bool) -> SessionJob:
+        settled = self._settled(options, BackgroundOptions if background else CommandOptions)
+        return self._submit(_request.for_cell(self._broker, code, settled), settled, background)
+
+    def _begin_run_cell(self, code: str, **options: Unpack[CommandOptions]) -> Job:
+        return self._cell(code, options, background=False)
+
     def _begin_run(self, command: str | Sequence[str], **options: Unpack[CommandOptions]) -> Job:
         return self._command(command, options, background=False)
 
@@ -262,6 +269,10 @@ class Session:
         """Works like `Channel.start_code`. The default timeout is the session's lifetime."""
         return self._code(code, language, filename, options, background=True)
 
+    def start_cell(self, code: str, **options: Unpack[BackgroundOptions]) -> SessionJob:
+        """Works like `Channel.start_cell`. The default timeout is the session's lifetime."""
+        return self._cell(code, options, background=True)
+
     def run(self, command: str | Sequence[str], **options: Unpack[CommandOptions]) -> Run:
         """Works like `Channel.run`. What the command leaves in the background keeps running."""
         return self._begin_run(command, **options).wait()
@@ -276,3 +287,7 @@ class Session:
     ) -> Run:
         """Works like `Channel.run_code`. Each call starts a new interpreter."""
         return self._begin_run_code(code, language, filename=filename, **options).wait()
+
+    def run_cell(self, code: str, **options: Unpack[CommandOptions]) -> CellRun:
+        """Works like `Channel.run_cell`. The interpreter stays alive from one cell to the next."""
+        return cast(CellRun, self._begin_run_cell(code, **options).wait())
