@@ -13,10 +13,10 @@ import secrets
 import threading
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from outseal import _request, _summary
+from outseal import _pictures, _request, _summary
 from outseal._program import STOP_SECONDS, log
 from outseal._threads import Cancellation, cancellable
 from outseal.aio import AsyncChannel
@@ -33,6 +33,11 @@ Where = str | Channel | AsyncChannel | None
 MAX_CHARS = 16_000
 MOST_BLOCKS = 20
 CANCELLED = 130
+CELL_ADVICE = (
+    "Variables, functions and imports are kept for later calls, as are files in the working "
+    "directory and installed packages. The value of the last expression is shown, and so is what "
+    "display() and plt.show() are given."
+)
 HEADER = re.compile(r"[\s\ufeff]*(#|//|<!--|/\*)[ \t]*filename:([^\r\n]*)\r?\n?", re.IGNORECASE)
 
 
@@ -68,6 +73,8 @@ class Report:
     exit_code: int
     text: str
     cancelled: bool = False
+    run_id: str | None = None  # This is the last run that the text reports on.
+    pictures: Sequence[_pictures.Picture] = ()
 
 
 def is_mistake(error: OutsealError, chosen: str | None = None) -> bool:
@@ -87,14 +94,30 @@ def refusal(error: OutsealError) -> Report:
 
 def report(run: Run, max_size: int = MAX_CHARS, saved: str | None = None) -> Report:
     names = max(_summary.MAX_NAMES * max_size // MAX_CHARS, 2)
-    text = _summary.output(run, max_size) + _summary.footer(run, saved, names)
-    return Report(run.exit_code, text, run.status == "cancelled")
+    text = _summary.output_for_reader(run, max_size) + _summary.footer(run, saved, names)
+    return Report(run.exit_code, text, run.status == "cancelled", run.id)
+
+
+def _with_pictures(plain: Report, run: Run, most: int) -> Report:
+    pictures, left_out = _pictures.choose(run.cell.outputs if run.cell else [], most)
+    note = f"\n[outseal: {left_out} of the pictures cannot be shown; {_pictures.LIMITS}]"
+    return replace(plain, text=plain.text + note * bool(left_out), pictures=pictures)
+
+
+def _take_switch(settings: dict[str, Any], name: str, default: bool) -> bool:
+    value = settings.pop(name, default)
+    if not isinstance(value, bool):
+        raise TypeError(f"{name}= is True or False")
+    return value
 
 
 class Steps:
     """Runs an adapter's steps. The broker is started by the first step, and again after `close`."""
 
     def __init__(self, channel: Where, family: str, settings: Mapping[str, Any]) -> None:
+        settings = dict(settings)
+        self.uses_cells = _take_switch(settings, "cells", False)
+        self.sends_pictures = _take_switch(settings, "pictures", True)
         # This maps each step in progress to its thread.
         self._live: dict[Cancellation, int | None] = {}
         self._closing: set[Cancellation] = set()
@@ -116,6 +139,8 @@ class Steps:
     def settings(self) -> dict[str, Any]:
         """Returns the settings as JSON values, without the token."""
         known = {**self.channel._client._connection_settings, **self.channel._options}
+        if self.uses_cells:
+            known |= {"cells": True, "pictures": self.sends_pictures}
         plain: dict[str, Any] = json.loads(json.dumps(known, default=os.fspath))
         return plain
 
@@ -170,21 +195,27 @@ class Steps:
             advice = f"{len(blocks)} code blocks; send from 1 to {MOST_BLOCKS} at a time"
             return refusal(OutsealError(advice))
         texts: list[str] = []
+        pictures: list[_pictures.Picture] = []
+        run_id = None
         for done, block in enumerate(blocks):
             share = (MAX_CHARS - sum(map(len, texts))) // (len(blocks) - done)
-            last = self._run_one(block, max(share, 200), stop)
+            last = self._run_one(block, max(share, 200), len(pictures), stop)
             texts.append(last.text)
+            pictures += last.pictures
+            run_id = last.run_id or run_id
             if last.exit_code != 0:
                 break
         if left := len(blocks) - len(texts):
             texts.append(f"[outseal: {left} later block{'s were' if left > 1 else ' was'} not run]")
-        return Report(last.exit_code, "\n".join(texts), last.cancelled)
+        return Report(last.exit_code, "\n".join(texts), last.cancelled, run_id, pictures)
 
-    def _run_one(self, block: Block, max_size: int, stop: Cancellation) -> Report:
+    def _run_one(self, block: Block, max_size: int, shown: int, stop: Cancellation) -> Report:
+        """Runs one block. `shown` counts the pictures of the blocks before it."""
         if stop.requested:
             return Report(CANCELLED, "[outseal: not run: it was cancelled]", cancelled=True)
         name = block.filename
-        only_saved = not _request.program_for(block.language)
+        program = _request.program_for(block.language)
+        only_saved = not program
         try:
             if name and only_saved:
                 entry = self.channel.write(name, _without_header(block.code))
@@ -193,9 +224,13 @@ class Steps:
                 broker, options = self.channel._broker, self.channel._options
                 request = _request.for_function(broker, block.code, block.stdin, options)
                 job = self.channel._start_job(request)
+            elif program == "python3" and self.uses_cells:
+                job = self.channel.start_cell(block.code, files={name: block.code} if name else {})
             else:
                 job = self.channel.start_code(block.code, block.language, filename=name)
-            return report(stop.wait(job), max_size, name)
+            plain = report(run := stop.wait(job), max_size, name)
+            room = _pictures.MAX_PICTURES - shown
+            return _with_pictures(plain, run, room) if self.sends_pictures else plain
         except OutsealError as error:
             if not is_mistake(error, "" if only_saved else "files: "):
                 raise
@@ -211,13 +246,23 @@ def _without_header(code: str) -> str:
 class Adapter:
     """Provides what all adapters share.
 
-    `channel` is a name, a `Channel` whose client is then shared, or None for a new channel.
+    `channel` is a name, a `Channel` whose client is then shared, or None for a new channel. With
+    `cells`, Python runs as a notebook's cells. The model is then sent the pictures that the cells
+    display, unless `pictures` is False.
     """
 
     _family = ""
 
-    def __init__(self, channel: Where = None, **settings: Unpack[Settings]) -> None:
-        self._steps = Steps(channel, self._family, settings)
+    def __init__(
+        self,
+        channel: Where = None,
+        *,
+        cells: bool = False,
+        pictures: bool = True,
+        **settings: Unpack[Settings],
+    ) -> None:
+        given = {"cells": cells, "pictures": pictures, **settings}
+        self._steps = Steps(channel, self._family, given)
 
     @property
     def channel(self) -> Channel:

@@ -9,10 +9,16 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, overload
 
 from outseal import _functions
-from outseal._steps import Adapter, Block, Call, Steps, Where, importing
+from outseal._pictures import WaitingPictures
+from outseal._steps import CELL_ADVICE, Adapter, Block, Call, Report, Steps, Where, importing
 from outseal.options import Settings
 
 with importing("crewai"):
+    from crewai.hooks import (
+        LLMCallHookContext,
+        get_before_llm_call_hooks,
+        register_before_llm_call_hook,
+    )
     from crewai.tools import BaseTool, tool
     from crewai.tools.base_tool import Tool
     from pydantic import BaseModel, Field, PrivateAttr
@@ -25,6 +31,22 @@ if TYPE_CHECKING:
 __all__ = ["ContainedTool", "OutsealCodeTool", "contained"]
 
 KEPT_FIELDS = {"name", "description", "args_schema", "result_as_answer", "max_usage_count"}
+CELL_DESCRIPTION = (
+    "Run Python as a notebook's cell, or a bash script, in a new container, and get its output and "
+    f"the files that it changed. {CELL_ADVICE}"
+)
+
+_waiting = WaitingPictures()
+
+
+def show_pictures(context: LLMCallHookContext) -> None:
+    """Follows the result of a cell, which CrewAI passes on as text, with the cell's pictures."""
+    contents = (message.get("content") for message in context.messages)
+    pictures = _waiting.take([text for text in contents if isinstance(text, str)])
+    if pictures and getattr(context.llm, "supports_multimodal", bool)():
+        heading = {"type": "text", "text": "[outseal: the code displayed these]"}
+        parts = [heading, *(picture.as_chat_part() for picture in pictures)]
+        context.messages.append({"role": "user", "content": parts})
 
 
 def never_cache(arguments: object = None, result: object = None) -> bool:
@@ -63,6 +85,10 @@ class CodeArguments(BaseModel):
     language: str = Field(default="python", description="python or bash")
 
 
+class CellArguments(CodeArguments):
+    code: str = Field(description="The cell or the script.")
+
+
 class OutsealCodeTool(_Tool):
     name: str = "run_code"
     description: str = (
@@ -72,16 +98,22 @@ class OutsealCodeTool(_Tool):
     )
     args_schema: type[BaseModel] = CodeArguments
 
-    # A type checker would otherwise take the fields for the constructor's arguments.
-    if TYPE_CHECKING:
+    def __init__(self, channel: Where = None, **given: Any) -> None:
+        if given.get("cells"):
+            given = {"description": CELL_DESCRIPTION, "args_schema": CellArguments, **given}
+        super().__init__(channel, **given)
+        if self._steps.uses_cells and show_pictures not in get_before_llm_call_hooks():
+            register_before_llm_call_hook(show_pictures)
 
-        def __init__(self, channel: Where = None, **given: Any) -> None: ...
+    def _text_of(self, report: Report) -> str:
+        _waiting.add(report.run_id, report.pictures)
+        return report.text
 
     def _run(self, code: str, language: str = "python") -> str:
-        return self._steps.run(Block(code, language)).text
+        return self._text_of(self._steps.run(Block(code, language)))
 
     async def _arun(self, code: str, language: str = "python") -> str:
-        return (await self._steps.arun(Block(code, language))).text
+        return self._text_of(await self._steps.arun(Block(code, language)))
 
 
 class ContainedTool(_Tool):
@@ -89,6 +121,7 @@ class ContainedTool(_Tool):
 
     program: str
 
+    # A type checker would otherwise take the fields for the constructor's arguments.
     if TYPE_CHECKING:
 
         def __init__(self, channel: Where = None, **given: Any) -> None: ...

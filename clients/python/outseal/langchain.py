@@ -12,12 +12,13 @@ import posixpath
 import re
 from collections.abc import Callable
 from pathlib import PurePosixPath
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from outseal import _steps, _summary
 from outseal._threads import Cancellation
 from outseal.client import Run
 from outseal.errors import NotFound, OutsealError
+from outseal.options import Settings
 
 with _steps.importing("langchain"):
     from deepagents.backends.protocol import (
@@ -34,6 +35,10 @@ with _steps.importing("langchain"):
         WriteResult,
     )
     from deepagents.backends.sandbox import BaseSandbox
+    from langchain_core.tools import BaseTool, StructuredTool
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 __all__ = ["OutsealSandbox"]
 
@@ -63,10 +68,42 @@ def _for_model(run: Run) -> ExecuteResponse:
     return ExecuteResponse(_steps.report(run).text, run.exit_code)
 
 
+def _content_of(report: _steps.Report) -> str | list[dict[str, str]]:
+    """Returns the content of a tool's message, which is in blocks if there are pictures."""
+    images = [
+        {"type": "image", "base64": picture.base64, "mime_type": picture.mime}
+        for picture in report.pictures
+    ]
+    return [{"type": "text", "text": report.text}, *images] if images else report.text
+
+
 class OutsealSandbox(_steps.Adapter, BaseSandbox):
     """Each command runs in a fresh container, and so do the tools that read, search and edit."""
 
     _family = "langchain"
+
+    def __init__(
+        self, channel: _steps.Where = None, *, pictures: bool = True, **settings: Unpack[Settings]
+    ) -> None:
+        if "cells" in settings:
+            raise TypeError(
+                "a sandbox is only a shell, so it has no cells=; give the agent "
+                "tools=[sandbox.cell_tool()]"
+            )
+        # Only the tool sends blocks of Python, so commands are not affected.
+        super().__init__(channel, cells=True, pictures=pictures, **settings)
+
+    def cell_tool(self, name: str = "run_cell") -> BaseTool:
+        """Returns a tool that runs Python as a notebook's cells, on this sandbox's files."""
+
+        def run(code: str) -> str | list[dict[str, str]]:
+            return _content_of(self._steps.run(_steps.Block(code, "python")))
+
+        async def arun(code: str) -> str | list[dict[str, str]]:
+            return _content_of(await self._steps.arun(_steps.Block(code, "python")))
+
+        description = f"Run Python as a notebook's cell, in /outbox. {_steps.CELL_ADVICE}"
+        return StructuredTool.from_function(run, arun, name=name, description=description)
 
     @property
     def id(self) -> str:
