@@ -314,9 +314,11 @@ static int add_logs(const struct card *card, struct error *err)
     const struct entry *entry = card->entry;
     for (size_t i = 0; entry->kind == ENTRY_RUN && i < COUNT_OF(entry->streams); i++) {
         OWNED_BUFFER text = {0};
+        /* A cell prints the tables that it displays, and their lines must not wrap. */
+        const char *class = entry->cell.present && i == 0 ? "result" : "log";
         if (output_excerpt_read(card->broker->store, &entry->streams[i], BLOCK_BYTES, &text, err) ==
             0)
-            add_block(card, entry_stream_name(i), "log", &text);
+            add_block(card, entry_stream_name(i), class, &text);
         else if (missing_content_tolerate(card->broker, entry, &entry->streams[i].kept.digest,
                                           err) < 0)
             return error_wrap(err, "%s", entry_stream_name(i));
