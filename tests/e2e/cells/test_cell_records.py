@@ -86,14 +86,14 @@ def test_a_signed_result_of_the_wrong_shape_is_not_shown(solo: Box) -> None:
     assert b"Cannot be shown" in solo.call("report", "c", code=None).stdout
 
 
-def test_a_prune_erases_the_result(solo: Box, other: Box, server: Server) -> None:
+def test_a_prune_erases_the_result(solo: Box, other: Box, serve: Callable[..., Server]) -> None:
     run_id = run_cell(solo, DISPLAYS)["id"]
-    solo.sh("true")
+    solo.sh("find ~ -mindepth 1 -delete")  # The saved variables have the last value too.
     solo.call("prune", "c", "--keep=1")
-    for remote in [], through(solo, server):
+    assert not solo.stores("private-value") and solo.text("log", "c").endswith("  cell\n")
+    for remote in [], through(solo, serve()):
         check_absent(solo, run_id, "its result was pruned", "was pruned", *remote)
     solo.refused("cat", sha256(NOISE), code=2, says="nothing in this store")
-    assert not solo.stores("private-value") and solo.text("log", "c").endswith("  cell\n")
     assert '<h3>Result</h3><p class="note">Pruned.' in solo.text("report", "c")
     assert_sound(solo)
 
