@@ -173,8 +173,9 @@ def test_hidden_and_absent_give_the_same_answer(server):
         calls = [
             ("POST", "/v1/runs", {"argv": ["true"], **run_request}) for run_request in run_requests
         ]
+        names = {"ref": ref, "path": "f", "index": 0}
         calls += [
-            (method, path.format(ref=ref, path="f"), {} if path.endswith("/input") else None)
+            (method, path.format(**names), {} if path.endswith("/input") else None)
             for method, path in OPERATIONS
             if "{ref}" in path
         ]
