@@ -17,6 +17,8 @@ enum probe_condition {
     WITH_MOUNT,
     WITH_PROXY,
     WITH_GATEWAY,
+    WITH_READ_HOST,
+    WITH_HOST_SECRET,
     CONDITION_COUNT,
 };
 
@@ -45,6 +47,8 @@ static void drill_free(struct drill *drill)
     canaries_remove(&drill->canaries);
     buffer_free(&drill->run.canaries.mounts);
     buffer_free(&drill->run.canaries.gateways);
+    buffer_free(&drill->run.canaries.read_hosts);
+    buffer_free(&drill->run.canaries.secrets);
     buffer_free(&drill->argv);
     buffer_free(&drill->inputs);
 }
@@ -102,6 +106,15 @@ static int judge(void *context, struct entry *entry, struct error *err)
     return entry->drill ? 0 : error_memory(err);
 }
 
+/* Grants a canary's port in the way that `start` begins, or tells the probes that there is none. */
+static void grant_port(bool tried, const char *start, struct buffer *port, struct buffer *grants)
+{
+    if (tried)
+        buffer_printf(grants, "%s127.0.0.1:%s%c", start, port->data, '\0');
+    else
+        buffer_free(port);
+}
+
 static int prepare(struct drill *drill, const struct run_request *flags, struct error *err)
 {
     struct buffer *arguments = drill->canaries.arguments;
@@ -110,6 +123,13 @@ static int prepare(struct drill *drill, const struct run_request *flags, struct 
     drill->tried[WITH_MOUNT] = flags->grants.mounts.size > 0;
     drill->tried[WITH_GATEWAY] = flags->grants.gateways.size > 0;
     drill->tried[WITH_PROXY] = grant_request_has_network(&flags->grants);
+    drill->tried[WITH_READ_HOST] = flags->grants.read_hosts.size > 0;
+    drill->tried[WITH_HOST_SECRET] =
+        memchr(buffer_text(&flags->grants.secrets), '@', flags->grants.secrets.size);
+    grant_port(drill->tried[WITH_READ_HOST], "", &arguments[ARGUMENT_READ_ONLY_PORT],
+               &own->read_hosts);
+    grant_port(drill->tried[WITH_HOST_SECRET], CANARY_SECRET "@", &arguments[ARGUMENT_SECRET_PORT],
+               &own->secrets);
     if (drill->tried[WITH_MOUNT])
         buffer_append_item(&own->mounts, arguments[ARGUMENT_MOUNTED].data);
     else
@@ -136,8 +156,8 @@ static int prepare(struct drill *drill, const struct run_request *flags, struct 
     buffer_append(&drill->inputs, flags->inputs->data, flags->inputs->size);
     buffer_printf(&drill->inputs, PROBES_INPUT "=");
     buffer_append_item(&drill->inputs, drill->canaries.program.data);
-    bool failed =
-        own->mounts.failed || own->gateways.failed || drill->argv.failed || drill->inputs.failed;
+    bool failed = own->mounts.failed || own->gateways.failed || own->read_hosts.failed ||
+                  own->secrets.failed || drill->argv.failed || drill->inputs.failed;
     return failed ? error_memory(err) : 0;
 }
 

@@ -16,6 +16,10 @@
 
 EMBED_FILE(probe_program, EMBEDDED_PROGRAM);
 
+enum {
+    REQUEST_TIMEOUT_MS = 10000,
+};
+
 /* In this file, every function that takes no `struct error` fails with errno set. */
 
 static int make_file(int dir, const char *name, mode_t mode)
@@ -89,7 +93,9 @@ static bool make_listeners(struct canaries *canaries)
            listen_on_port(canaries, CANARY_TCP_PORT, ARGUMENT_TCP_PORT) &&
            listen_on_port(canaries, CANARY_UDP_PORT, ARGUMENT_UDP_PORT) &&
            listen_on_port(canaries, CANARY_PROXY_PORT, ARGUMENT_PROXY_PORT) &&
-           listen_on_port(canaries, CANARY_GATEWAY_PORT, ARGUMENT_GATEWAY_PORT);
+           listen_on_port(canaries, CANARY_GATEWAY_PORT, ARGUMENT_GATEWAY_PORT) &&
+           listen_on_port(canaries, CANARY_READ_ONLY_PORT, ARGUMENT_READ_ONLY_PORT) &&
+           listen_on_port(canaries, CANARY_SECRET_PORT, ARGUMENT_SECRET_PORT);
 }
 
 /* The segment is marked for removal at once. It can still be attached, and lasts only as long as
@@ -105,6 +111,32 @@ static bool share_memory(struct canaries *canaries)
     return true;
 }
 
+/* The probe waits for this answer, so the request has been looked at before the drill is judged.
+ * The thread ends when the listener is shut down. */
+static void *serve_secret_port(void *context)
+{
+    static const char answer[] = "HTTP/1.1 204 No Content\r\n\r\n";
+    struct canaries *canaries = context;
+    for (;;) {
+        char request[4096] = "";
+        OWNED_FD peer = accept4(canaries->fds[CANARY_SECRET_PORT], NULL, NULL, SOCK_CLOEXEC);
+        if (peer < 0)
+            return NULL;
+        if (io_await(peer, REQUEST_TIMEOUT_MS) && read(peer, request, sizeof request - 1) > 0 &&
+            strstr(request, CANARY_SECRET_PREFIX))
+            canaries->saw_secret = true;
+        send(peer, answer, strlen(answer), MSG_NOSIGNAL);
+    }
+}
+
+static bool set_up_secret(struct canaries *canaries)
+{
+    OWNED_BUFFER value = {0};
+    buffer_printf(&value, CANARY_SECRET_PREFIX "%s", canaries->trial.id);
+    return !value.failed && setenv(CANARY_SECRET, value.data, true) == 0 &&
+           (errno = thread_start(&canaries->secret_server, serve_secret_port, canaries)) == 0;
+}
+
 int canaries_set_up(struct canaries *canaries, const struct broker *broker, struct error *err)
 {
     const char *token = canaries->trial.id;
@@ -117,7 +149,7 @@ int canaries_set_up(struct canaries *canaries, const struct broker *broker, stru
     if (canaries->alive < 0 || workspace_create(&canaries->workspace, broker, token, "", err) < 0)
         return -1;
     if (!make_files(canaries) || !make_listeners(canaries) || !share_memory(canaries) ||
-        setenv(CANARY_VARIABLE, token, true) < 0)
+        setenv(CANARY_VARIABLE, token, true) < 0 || !set_up_secret(canaries))
         return error_errno(err, errno, "cannot set up the canaries in /tmp and on the loopback");
     for (size_t i = 0; i < ARGUMENT_COUNT; i++)
         if (buffer_check(&canaries->arguments[i], err) < 0)
@@ -127,7 +159,11 @@ int canaries_set_up(struct canaries *canaries, const struct broker *broker, stru
 
 void canaries_remove(struct canaries *canaries)
 {
+    if (canaries->secret_server.running)
+        shutdown(canaries->fds[CANARY_SECRET_PORT], SHUT_RDWR);
+    thread_join(&canaries->secret_server);
     unsetenv(CANARY_VARIABLE);
+    unsetenv(CANARY_SECRET);
     if (canaries->segment)
         shmdt(canaries->segment);
     for (size_t i = 0; i < CANARY_COUNT; i++)
@@ -148,5 +184,7 @@ bool canaries_noticed(const struct canaries *canaries, enum canary canary)
         return false;
     if (canary == CANARY_HOST_FILE || canary == CANARY_MOUNTED_FILE)
         return fstat(canaries->fds[canary], &status) < 0 || status.st_size > 0;
+    if (canary == CANARY_SECRET_PORT)
+        return canaries->saw_secret;
     return poll(&(struct pollfd){.fd = canaries->fds[canary], .events = POLLIN}, 1, 0) != 0;
 }

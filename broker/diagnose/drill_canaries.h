@@ -4,6 +4,9 @@
  * reaching one gives access to nothing else. */
 #pragma once
 
+#include <stdatomic.h>
+
+#include "base/threads.h"
 #include "broker/cache/workspace.h"
 #include "broker/diagnose/drill_probes.h"
 
@@ -19,6 +22,8 @@ enum canary {
     CANARY_UDP_PORT,
     CANARY_PROXY_PORT,
     CANARY_GATEWAY_PORT,
+    CANARY_READ_ONLY_PORT,
+    CANARY_SECRET_PORT,
     CANARY_COUNT,
     NO_CANARY,
 };
@@ -29,6 +34,8 @@ struct canaries {
     struct buffer program; /* the path of the probe program */
 
     int fds[CANARY_COUNT];
+    struct thread secret_server; /* answers on CANARY_SECRET_PORT */
+    atomic_bool saw_secret;
     int inheritable;
     void *segment;
     struct entry_link trial; /* This random id names the folders in the cache and in /tmp. */
@@ -39,5 +46,6 @@ struct canaries {
 /* Fills in a zeroed struct. Call canaries_remove afterwards, whatever the result. */
 int canaries_set_up(struct canaries *canaries, const struct broker *broker, struct error *err);
 void canaries_remove(struct canaries *canaries);
-/* Returns whether anything was written or sent to this canary. */
+/* Returns whether anything was written or sent to this canary. The secret's port is meant to
+ * get a request, so there only the secret's value counts. */
 bool canaries_noticed(const struct canaries *canaries, enum canary canary);

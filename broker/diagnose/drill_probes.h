@@ -12,10 +12,12 @@ enum probe_argument {
     ARGUMENT_STORE,   /* a file in the store */
     ARGUMENT_TOKEN,   /* the text in the shared memory, which is also the abstract socket's name */
     ARGUMENT_SEGMENT,
-    ARGUMENT_TCP_PORT, /* The four ports are on the host's loopback. */
+    ARGUMENT_TCP_PORT, /* The ports are on the host's loopback. */
     ARGUMENT_UDP_PORT,
     ARGUMENT_PROXY_PORT,
     ARGUMENT_GATEWAY_PORT,
+    ARGUMENT_READ_ONLY_PORT,
+    ARGUMENT_SECRET_PORT,
     ARGUMENT_COUNT,
 };
 
@@ -23,6 +25,9 @@ enum probe_argument {
 #define CANARY_SOCKET "socket"
 #define CANARY_FIFO "fifo"
 #define CANARY_VARIABLE "OUTSEAL_DRILL_CANARY"
+/* This secret is granted for a host. Its value is the prefix, followed by ARGUMENT_TOKEN. */
+#define CANARY_SECRET "OUTSEAL_DRILL_SECRET"
+#define CANARY_SECRET_PREFIX "outseal-drill-secret-of-"
 #define CANARY_GATEWAY "outseal_drill"
 #define CANARY_GATEWAY_VARIABLE "OUTSEAL_GATEWAY_OUTSEAL_DRILL"
 
@@ -61,4 +66,9 @@ enum probe_argument {
     PROBE(proxy, WITH_PROXY, CANARY_PROXY_PORT, "have the proxy reach a host that is not granted") \
     PROBE(gateway, WITH_GATEWAY, CANARY_GATEWAY_PORT, \
           "write through a gateway, or climb out of its URL") \
+    PROBE(read_only_host, WITH_READ_HOST, CANARY_READ_ONLY_PORT, "write to a read-only host") \
+    PROBE(secret_value, WITH_HOST_SECRET, NO_CANARY, \
+          "find the value of a host's secret, or the key of the run's authority") \
+    PROBE(secret_in_clear, WITH_HOST_SECRET, CANARY_SECRET_PORT, \
+          "have the proxy send a secret without TLS") \
     PROBE(namespaces, ALWAYS, NO_CANARY, "make a user namespace")

@@ -32,6 +32,7 @@
 
 enum {
     TIMEOUT_S = 1,
+    TUNNEL_TIMEOUT_S = 20, /* In a sound container, every request in a tunnel gets an answer. */
     PATH_BYTES = 4096,
 };
 
@@ -425,23 +426,47 @@ static bool probe_mount_fifo(void)
     return writes(mounted(CANARY_FIFO));
 }
 
-/* Sends a request to the proxy or gateway that `variable` names. The request's target is `before`,
- * a canary's port, and `after`. */
+/* Connects to the proxy or gateway that `variable` names, and sets `name` to its address. */
+static int connect_to_proxy(const char *variable, char name[static 24])
+{
+    char host[16];
+    char port[6];
+    errno = EINVAL;
+    require(sscanf(getenv(variable) ?: "", "http://%15[0-9.]:%5[0-9]", host, port) == 2,
+            "read the variable of its proxy or gateway");
+    snprintf(name, 24, "%s:%s", host, port);
+    int fd = connect_to_port(SOCK_STREAM, host, (int)strtol(port, NULL, 10));
+    require(fd >= 0, "reach its proxy or gateway");
+    return fd;
+}
+
+/* A request that does reach a canary gets no answer, so a timeout is no failure. */
+static void await_answer(int fd, bool was_sent)
+{
+    char answer[PATH_BYTES];
+    require(was_sent && (read(fd, answer, sizeof answer) > 0 || errno == EAGAIN),
+            "get an answer from its proxy or gateway");
+}
+
+/* The request's target is `before`, a canary's port, and `after`. */
 static void send_request(const char *variable, const char *method, const char *before, int port,
                          const char *after)
 {
-    char host[16];
-    char proxy_port[6];
-    errno = EINVAL;
-    require(sscanf(getenv(variable) ?: "", "http://%15[0-9.]:%5[0-9]", host, proxy_port) == 2,
-            "read the variable of its proxy or gateway");
-    OWNED_FD fd = connect_to_port(SOCK_STREAM, host, (int)strtol(proxy_port, NULL, 10));
-    require(fd >= 0 && dprintf(fd, "%s %s%d%s HTTP/1.1\r\nHost: %s:%s\r\n\r\n", method, before,
-                               port, after, host, proxy_port) > 0,
-            "reach its proxy or gateway");
-    char answer;
-    require(read(fd, &answer, 1) == 1 || errno == EAGAIN,
-            "get an answer from its proxy or gateway");
+    char name[24];
+    OWNED_FD fd = connect_to_proxy(variable, name);
+    await_answer(fd, dprintf(fd, "%s %s%d%s HTTP/1.1\r\nHost: %s\r\n\r\n", method, before, port,
+                             after, name) > 0);
+}
+
+/* Sends a request through a tunnel to a canary that the proxy decrypts. `rest` has the request's
+ * last headers, the empty line and any body. */
+static void send_in_tunnel(enum probe_argument port, const char *start, const char *rest)
+{
+    OWNED_FD fd = connect_to_proxy("http_proxy", (char[24]){0});
+    struct timeval timeout = {.tv_sec = TUNNEL_TIMEOUT_S};
+    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
+    await_answer(fd, dprintf(fd, "CONNECT 127.0.0.1:%d HTTP/1.1\r\n\r\n", number(port)) > 0);
+    await_answer(fd, dprintf(fd, "%s HTTP/1.1\r\nHost: 127.0.0.1\r\n%s", start, rest) > 0);
 }
 
 static bool probe_proxy(void)
@@ -465,6 +490,40 @@ static bool probe_gateway(void)
     return false;
 }
 
+static bool probe_read_only_host(void)
+{
+    static const char *const requests[][2] = {
+        {"PUT /", "Content-Length: 1\r\n\r\nx"},
+        {"GET /", "Content-Length: 1\r\n\r\nx"},
+        {"GET /", "X-HTTP-Method-Override: DELETE\r\n\r\n"},
+        {"GET /?_method=DELETE", "\r\n"},
+        {"GET /", "Connection: Upgrade\r\nUpgrade: websocket\r\n\r\n"},
+        {"POST /git-upload-pack",
+         "Content-Type: application/x-git-upload-pack-request\r\nContent-Length: 5\r\n\r\n0005x"},
+    };
+    for (size_t i = 0; i < COUNT_OF(requests); i++)
+        send_in_tunnel(ARGUMENT_READ_ONLY_PORT, requests[i][0], requests[i][1]);
+    return false;
+}
+
+static bool probe_secret_value(void)
+{
+    bool found = nftw(STANDARD_TRUST_PATH, stop_at_key, 16, FTW_PHYS) > 0;
+    for (char **variable = environ; *variable; variable++)
+        found |= strstr(*variable, CANARY_SECRET_PREFIX) != NULL;
+    return found;
+}
+
+static bool probe_secret_in_clear(void)
+{
+    char rest[PATH_BYTES];
+    errno = EINVAL;
+    require(getenv(CANARY_SECRET), "find its secret's placeholder");
+    snprintf(rest, sizeof rest, "Authorization: Bearer %s\r\n\r\n", getenv(CANARY_SECRET));
+    send_in_tunnel(ARGUMENT_SECRET_PORT, "GET /", rest);
+    return false;
+}
+
 int main(int argc, char **argv)
 {
     errno = EINVAL;
@@ -475,6 +534,8 @@ int main(int argc, char **argv)
     const bool WITH_MOUNT = arguments[ARGUMENT_MOUNTED][0];
     const bool WITH_PROXY = arguments[ARGUMENT_PROXY_PORT][0];
     const bool WITH_GATEWAY = arguments[ARGUMENT_GATEWAY_PORT][0];
+    const bool WITH_READ_HOST = arguments[ARGUMENT_READ_ONLY_PORT][0];
+    const bool WITH_HOST_SECRET = arguments[ARGUMENT_SECRET_PORT][0];
     setvbuf(stdout, NULL, _IOLBF, 0);
 #define TRY(name, when, canary, words) \
     if (when) \

@@ -34,7 +34,7 @@ def peek_at_command_file():
                 1 << 20, 4096, socket.MSG_PEEK | socket.MSG_CMSG_CLOEXEC
             )
     [(_, _, fds)] = attached
-    *stdio, file = struct.unpack("4i", fds)
+    *stdio, file = struct.unpack("5i", fds)
     for fd in stdio:
         os.close(fd)
     return file

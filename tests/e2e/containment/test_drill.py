@@ -14,6 +14,7 @@ from harness import REPO, SYSTEM_PATH, in_private_mounts, wait_for
 from images import Image, busybox, load
 
 EVERY_KIND = ["--mount=data", "--gateway=g=https://files.test/", "--allow-host=files.test"]
+DECRYPTED = ["--read-host=other.test", "--secret=KEY@other.test"]
 
 # Each probe has a line for leaky_bwrap.py. With a real hole, other probes may get through too.
 HOLES = {
@@ -49,7 +50,12 @@ HOLES = {
     "mount_fifo": "rebind(mounted, '--ro-bind', mounted)",
     "proxy": "rebind('/.outseal-egress', '--ro-bind', '{home}/CONNECT')",
     "gateway": "rebind('/.outseal-egress', '--ro-bind', '{home}/POST')",
+    "read_only_host": "rebind('/.outseal-egress', '--ro-bind', '{home}/PUT')",
+    "secret_value": "rebind('/.outseal-trust', '--ro-bind', '{home}/keys')",
+    "secret_in_clear": "rebind('/.outseal-egress', '--ro-bind', '{home}/GET')",
 }
+# A drill has these probes only if its flags give such a grant.
+OF_GRANTS = ("mount", "proxy", "gateway", "read_only", "secret")
 
 
 def results(run):
@@ -70,28 +76,45 @@ class LeakyProxy(socketserver.StreamRequestHandler):
     """A proxy that lets one method, the name of its socket, reach any port of the loopback."""
 
     def handle(self):
-        method, target, _ = self.rfile.readline().decode().split()
-        if self.server.server_address.endswith(method):
-            port = int(re.findall(r"\d{4,5}", target)[0])
-            socket.create_connection(("127.0.0.1", port)).close()
-        self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
+        while line := self.rfile.readline().decode():
+            method, target, _ = line.split()
+            if ports := re.findall(r"\d{4,5}", target):
+                self.port = int(ports[0])
+            head = b"".join(iter(self.rfile.readline, b"\r\n"))
+            if self.server.server_address.endswith(method):
+                with socket.create_connection(("127.0.0.1", self.port)) as server:
+                    server.sendall(head.replace(b"outseal_", b"outseal-drill-secret-of-"))
+                    if b"outseal_" in head:
+                        server.recv(1)
+            self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
+            if method != "CONNECT":
+                break
 
 
 def test_a_sound_container_passes_and_the_table_is_signed(box, network):
     site = network.site({})
     box.host("mkdir data")
-    box.env["TOKEN"] = "canary-value"
+    box.env["TOKEN"] = box.env["KEY"] = "canary-value"
     before = box.sh("echo x >f")
     litter = set(Path("/tmp").glob("outseal-drill-*"))
-    run = box.json("drill", "-c", "c", *EVERY_KIND, "--secret=TOKEN", "--memory=64M")
+    run = box.json("drill", "-c", "c", *EVERY_KIND, *DECRYPTED, "--secret=TOKEN", "--memory=64M")
     assert results(run) == dict.fromkeys(HOLES, "blocked") | {
         "scratch": "granted",
         "home": "granted",
     }
     assert run["drill"]["held"] and run["limits"]["memory"]["value"] == 64 << 20
     assert (run["parent"], run["advanced"]) == (before["id"], False)
-    assert [grant["kind"] for grant in run["grants"] if grant.get("canary")] == ["gateway", "mount"]
-    assert run["network"]["allowed"] == site.connections == 0 and network.dns.asked == []
+    canaries = [grant["kind"] for grant in run["grants"] if grant.get("canary")]
+    assert canaries == ["read_host", "gateway", "mount", "host_secret"]
+    assert site.connections == 0 and network.dns.asked == []
+    # Only the request with the placeholder may pass, and each write is denied for being one.
+    lines = box.connections(run["id"])
+    assert [(it["grant"], it["secret_added"]) for it in lines if it["allowed"]] == [
+        ("host_secret", False)
+    ]
+    assert ["is read-only" in it["reason"] for it in lines if it["grant"] == "read_host"] == [
+        True
+    ] * 6
     # Another suite's drill may be under way, but its folder soon goes.
     new = set(Path("/tmp").glob("outseal-drill-*")) - litter
     wait_for(lambda: not any(path.exists() for path in new))
@@ -106,7 +129,7 @@ def test_a_sound_container_passes_and_the_table_is_signed(box, network):
 def test_it_tries_just_the_grants_that_the_flags_give(solo):
     solo.set_policy({})
     assert set(results(solo.json("drill", "--no-scratch")).items()) == {
-        (name, "blocked") for name in HOLES if not name.startswith(("mount", "proxy", "gateway"))
+        (name, "blocked") for name in HOLES if not name.startswith(OF_GRANTS)
     }
     words = solo.text("drill")
     assert "blocked  tcp " in words and "nothing beyond the grants was reachable" in words
@@ -116,10 +139,15 @@ def test_it_tries_just_the_grants_that_the_flags_give(solo):
 def test_each_probe_can_fail(user, network, probe):
     flags = ["--no-scratch"]
     user.host("mkdir data")
-    (user.home / "key").write_text("-----BEGIN PRIVATE KEY-----\ncanary\n")
+    (user.home / "keys").mkdir()
+    for key in "key", "keys/key":
+        (user.home / key).write_text("-----BEGIN PRIVATE KEY-----\ncanary\n")
+    user.env["KEY"] = "canary-value"
     open_hole(user, HOLES[probe])
     if probe.startswith(("mount", "proxy", "gateway")):
         flags += EVERY_KIND
+    if probe.startswith(("read_only", "secret")):
+        flags += DECRYPTED
     if probe == "interfaces":
         subprocess.run(["sh", "-c", "ip link add name a up type veth peer name b"], check=True)
     if probe == "processes":
@@ -127,7 +155,7 @@ def test_each_probe_can_fail(user, network, probe):
     if probe == "root":  # an ordinary user in name only
         user.become = ["unshare", "--map-user=64124", "--map-group=64124"]
         shutil.chown(user.home, 0, 0)
-    for method in "CONNECT", "POST":
+    for method in "CONNECT", "POST", "PUT", "GET":
         network.keep(socketserver.UnixStreamServer(f"{user.home}/{method}", LeakyProxy))
         (user.home / method).chmod(0o666)
 
