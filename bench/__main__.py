@@ -13,7 +13,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from bench import files, hardware, http_runs, python_step, report, review, steps
+from bench import files, hardware, http_runs, network, python_step, report, review, steps
 from bench.context import FULL, QUICK, Context
 from bench.timing import Failure
 
@@ -26,6 +26,8 @@ WORKLOADS: dict[str, Callable[[Context], Iterator[report.Row]]] = {
     "timeout": steps.timeout,
     "python": python_step.python,
     "http": http_runs.http,
+    "grant": network.grant,
+    "download": network.download,
     "put": files.put,
     "size": files.size,
     "get": files.get,

@@ -11,6 +11,7 @@ from harness import REPO, need_tools
 
 # `python` needs Docker, and `size` restic.
 WORKLOADS = ["empty", "timeout", "http", "put", "get", "change", "patch", "large", "history", "log"]
+WORKLOADS += ["grant", "download"]
 
 
 @pytest.mark.unsanitized
