@@ -4,7 +4,6 @@
 
 #include "artifacts/log/log.h"
 #include "artifacts/store/store_private.h"
-#include "base/threads.h"
 
 enum {
     /* A thread searches this many positions at a time. */
@@ -70,9 +69,8 @@ static int search_range(const struct summary_search *search, int64_t start, int6
 /* Block 0 is the newest. The search has the result of the first block that finds an entry or
  * fails. */
 struct shared_search {
-    const struct summary_search *search;
+    struct summary_search *search;
     int64_t end;
-    struct store *stores[THREADS_MAX_WORKERS];
     pthread_mutex_t lock; /* guards the remaining fields */
     size_t first_block;
     int result;
@@ -83,7 +81,7 @@ struct shared_search {
 
 static int open_handle(struct shared_search *shared, size_t worker, struct error *err)
 {
-    struct store **handle = &shared->stores[worker];
+    struct store **handle = &shared->search->handles[worker];
     if (*handle)
         return 0;
     if (store_open_sibling(shared->search->store, handle, err) < 0)
@@ -107,7 +105,8 @@ static void search_block(void *context, size_t block, size_t worker)
     struct error err = {0};
     int64_t place = shared->end - (int64_t)block * BLOCK;
     int result = open_handle(shared, worker, &err);
-    struct summary_candidate candidate = {.store = shared->stores[worker], .worker = worker};
+    struct summary_candidate candidate = {.store = shared->search->handles[worker],
+                                          .worker = worker};
     if (result == 0)
         result = search_range(shared->search, place > BLOCK ? place - BLOCK : 0, &place, &candidate,
                               &err);
@@ -123,7 +122,7 @@ static void search_block(void *context, size_t block, size_t worker)
     pthread_mutex_unlock(&shared->lock);
 }
 
-int summary_search_back(const struct summary_search *search, int64_t *place, struct digest *digest,
+int summary_search_back(struct summary_search *search, int64_t *place, struct digest *digest,
                         struct error *err)
 {
     /* A match that is near is not worth starting threads for. */
@@ -140,9 +139,13 @@ int summary_search_back(const struct summary_search *search, int64_t *place, str
                                    .first_block = SIZE_MAX,
                                    .err = err};
     threads_share((size_t)(start + BLOCK - 1) / BLOCK, search_block, &shared);
-    for (size_t i = 0; i < COUNT_OF(shared.stores); i++)
-        store_close(shared.stores[i]);
     *place = shared.place;
     *digest = shared.digest;
     return shared.result;
+}
+
+void summary_search_free(struct summary_search *search)
+{
+    for (size_t i = 0; i < COUNT_OF(search->handles); i++)
+        store_close(TAKE(search->handles[i]));
 }

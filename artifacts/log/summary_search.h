@@ -3,6 +3,7 @@
 #pragma once
 
 #include "artifacts/log/summary.h"
+#include "base/threads.h"
 
 /* Describes an entry that is to be tested. */
 struct summary_candidate {
@@ -24,9 +25,12 @@ struct summary_search {
     summary_test *test;
     void *context;
     bool reads_content; /* The test is slow, so a long search is shared among the spare cores. */
+    /* These start as NULL. They keep the threads' caches warm from one match to the next. */
+    struct store *handles[THREADS_MAX_WORKERS];
 };
 
+void summary_search_free(struct summary_search *search);
 /* Works like log_step_back, but passes over the entries that the test does not want. `*place` must
  * not be beyond the log's size. */
-int summary_search_back(const struct summary_search *search, int64_t *place, struct digest *digest,
+int summary_search_back(struct summary_search *search, int64_t *place, struct digest *digest,
                         struct error *err);

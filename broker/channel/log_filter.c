@@ -69,15 +69,9 @@ int log_filter_check(const struct log_filter *filter, struct error *err)
 
 void log_matcher_free(struct log_matcher *matcher)
 {
+    summary_search_free(&matcher->search);
     for (size_t i = 0; i < COUNT_OF(matcher->searched); i++)
         digest_set_free(&matcher->searched[i]);
-}
-
-int log_matcher_prepare(struct log_matcher *matcher, struct store *store,
-                        const struct log_filter *filter, struct error *err)
-{
-    *matcher = (struct log_matcher){.store = store, .filter = filter};
-    return log_filter_check(filter, err);
 }
 
 static bool has_label(const struct summary *summary, const char *label)
@@ -176,22 +170,27 @@ static int test(struct log_matcher *matcher, const struct summary_candidate *can
 static int may_match(void *context, const struct summary_candidate *candidate, struct error *err)
 {
     struct log_matcher *matcher = context;
-    if (matcher->stops_at_names && changes_name(&candidate->summary))
+    if (matcher->search.channel && changes_name(&candidate->summary))
         return 1;
     return test(matcher, candidate, err);
+}
+
+int log_matcher_prepare(struct log_matcher *matcher, struct store *store,
+                        const struct log_filter *filter, struct error *err)
+{
+    *matcher = (struct log_matcher){.filter = filter,
+                                    .search = {.store = store,
+                                               .test = may_match,
+                                               .context = matcher,
+                                               .reads_content = filter->text || filter->digest}};
+    return log_filter_check(filter, err);
 }
 
 int log_matcher_search_back(struct log_matcher *matcher, const char *channel, int64_t *place,
                             struct digest *digest, struct error *err)
 {
-    struct summary_search search = {.store = matcher->store,
-                                    .channel = channel,
-                                    .test = may_match,
-                                    .context = matcher,
-                                    .reads_content =
-                                        matcher->filter->text || matcher->filter->digest};
-    matcher->stops_at_names = channel != NULL;
-    return summary_search_back(&search, place, digest, err);
+    matcher->search.channel = channel;
+    return summary_search_back(&matcher->search, place, digest, err);
 }
 
 int log_matcher_matches(struct log_matcher *matcher, const struct entry *entry, struct error *err)
@@ -199,12 +198,13 @@ int log_matcher_matches(struct log_matcher *matcher, const struct entry *entry, 
     OWNED_BUFFER stored = {0};
     OWNED_BUFFER command = {0};
     json_auto_t *argv = NULL;
-    struct summary_candidate candidate = {.entry = entry->self.digest, .store = matcher->store};
+    struct summary_candidate candidate = {.entry = entry->self.digest,
+                                          .store = matcher->search.store};
     struct summary *summary = &candidate.summary;
     if (summary_make(entry, &stored, summary, err) < 0)
         return -1;
     if (summary->lacks_command && matcher->filter->text) {
-        if (entry_list(matcher->store, entry, "argv", &argv, err) < 0)
+        if (entry_list(matcher->search.store, entry, "argv", &argv, err) < 0)
             return -1;
         summary_join_words(argv, &command);
         summary->command = (struct cursor){.at = command.data, .left = command.size};

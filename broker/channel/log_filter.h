@@ -4,7 +4,6 @@
 #pragma once
 
 #include "artifacts/log/summary_search.h"
-#include "base/threads.h"
 
 /* An entry must meet every condition that is set. A zeroed filter has none. */
 struct log_filter {
@@ -27,9 +26,8 @@ int log_filter_check_kind(const char *kind, struct error *err);
 
 /* A zeroed matcher is empty. */
 struct log_matcher {
-    struct store *store;
     const struct log_filter *filter;
-    bool stops_at_names; /* The search is of one channel. */
+    struct summary_search search;
     /* Each thread has a set with a key for each long script that lacks the filter's text. */
     struct digest_set searched[THREADS_MAX_WORKERS];
 };
