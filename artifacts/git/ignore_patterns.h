@@ -1,16 +1,13 @@
-/* Reads the rules of one ignore file, such as a .gitignore, and matches paths against them with
- * libgit2. */
+/* Reads the rules of one ignore file, such as a .gitignore, and matches paths against them. */
 #pragma once
 
 #include "base/buffer.h"
 
 /* A zeroed struct has no rules. */
 struct gitignore {
+    /* Each rule is an item: its flags as one letter, and then its pattern. */
     struct buffer rules;
     bool ignores_case;
-    /* The matchers are made when first needed. The first is for paths that earlier ignore files
-     * keep, and the second is for paths that they ignore. */
-    struct git_repository *matchers[2];
 };
 
 void gitignore_free(struct gitignore *file);

@@ -7,18 +7,16 @@
 #pragma once
 
 #include <git2.h>
-#include <git2/sys/repository.h>
 
 #include "base/error.h"
 
 /* clang-format off */
 #define LIBGIT2_EACH(DO) \
     DO(buf_dispose) DO(config_free) DO(config_iterator_free) DO(config_iterator_new) \
-    DO(config_new) DO(config_next) DO(config_open_ondisk) DO(config_parse_bool) DO(error_last) \
-    DO(ignore_add_rule) DO(ignore_path_is_ignored) DO(index_find) DO(index_find_prefix) \
-    DO(index_free) DO(index_open) DO(libgit2_init) DO(libgit2_opts) DO(merge_file) \
-    DO(merge_file_result_free) DO(odb_hash) DO(oid_tostr) DO(patch_free) DO(patch_from_buffers) \
-    DO(patch_to_buf) DO(repository_free) DO(repository_new) DO(repository_set_config)
+    DO(config_next) DO(config_open_ondisk) DO(config_parse_bool) DO(error_last) DO(index_find) \
+    DO(index_find_prefix) DO(index_free) DO(index_open) DO(libgit2_init) DO(libgit2_opts) \
+    DO(merge_file) DO(merge_file_result_free) DO(odb_hash) DO(oid_tostr) DO(patch_free) \
+    DO(patch_from_buffers) DO(patch_to_buf)
 /* clang-format on */
 
 #define LIBGIT2_DECLARE(name) __typeof__(git_##name) *name;

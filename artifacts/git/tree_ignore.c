@@ -72,7 +72,8 @@ static int match(const struct tree_ignore *ignore, const char *path, bool *ignor
 {
     *ignored = false;
     BUFFER_EACH (struct ignore_folder, folder, &ignore->folders)
-        if (gitignore_apply(&folder->rules, path + folder->path.size, ignored, err) < 0)
+        if (store_check_interrupt(ignore->store, err) < 0 ||
+            gitignore_apply(&folder->rules, path + folder->path.size, ignored, err) < 0)
             return -1;
     return 0;
 }

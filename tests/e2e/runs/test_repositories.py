@@ -235,8 +235,17 @@ def test_an_odd_rule_is_read_as_git_reads_it(dev: Box, rule: str) -> None:
     assert work_files(dev) == git_keeps(dev, "r")
 
 
+def test_a_rule_with_many_stars_takes_no_time(dev: Box) -> None:
+    (dev.home / "r/.gitignore").write_text("*a" * 30 + "\n" + "**/" * 30 + "c\n")
+    for name in "a" * 99, "a" * 99 + "b":
+        (dev.home / "r" / name).touch()
+    dev.call("put", "c", "r/.")
+    assert [name for name in dev.names() if name.startswith("aaa")] == ["a" * 99 + "b"]
+
+
 NAMES = ["a", "b", "ab", "a.c", "b.o", "A", "a b", "#a", "!a", "[a]"]
 WILDCARDS = ["*", "**", "?", "*.c", "a*", "[ab]", "[!a]", "[[:upper:]]", r"\#a", r"\!a", r"a\ b"]
+WILDCARDS += ["*a*", "*.*", "[a-b]*", "[]a]", "[^]b]", "[a-]", "[a", r"[\[]a]", "?*b"]
 
 
 def grow(folder: Path, rng: random.Random, depth: int) -> None:
