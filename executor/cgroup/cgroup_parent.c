@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/env_var.h"
 #include "base/io.h"
 #include "base/os/child.h"
 #include "base/os/dir.h"
@@ -146,9 +147,27 @@ static bool enter_leaf(int dir)
     return any;
 }
 
+/* Fills `variable` with the assignment of XDG_RUNTIME_DIR by which busctl finds the user's bus.
+ * Some programs, such as MCP clients, do not pass that variable on, so systemd's own place for the
+ * folder is tried too. Returns false if the user has no such folder. */
+static bool find_runtime_folder(char variable[static PATH_MAX])
+{
+    struct stat status;
+    char usual[32];
+    snprintf(usual, sizeof usual, "/run/user/%u", geteuid());
+    const char *given = env_var_get("XDG_RUNTIME_DIR");
+    snprintf(variable, PATH_MAX, "XDG_RUNTIME_DIR=%s", given ?: usual);
+    return given ||
+           (lstat(usual, &status) == 0 && S_ISDIR(status.st_mode) && status.st_uid == geteuid());
+}
+
 /* The request goes through busctl, because linking libsystemd would slow every start. */
 static bool ask_for_scope(const char *unit)
 {
+    char runtime_folder[PATH_MAX];
+    char *only_folder[] = {runtime_folder, NULL};
+    if (!find_runtime_folder(runtime_folder))
+        return false;
     char pid[16];
     snprintf(pid, sizeof pid, "%d", getpid());
     /* clang-format off */
@@ -167,7 +186,8 @@ static bool ask_for_scope(const char *unit)
         posix_spawn_file_actions_addopen(&quiet, fd, "/dev/null", O_RDWR, 0);
     pid_t child;
     int status = -1;
-    if (posix_spawnp(&child, argv[0], &quiet, NULL, (char **)argv, environ) == 0)
+    char **variables = env_var_get("XDG_RUNTIME_DIR") ? environ : only_folder;
+    if (posix_spawnp(&child, argv[0], &quiet, NULL, (char **)argv, variables) == 0)
         child_wait(child, &status);
     posix_spawn_file_actions_destroy(&quiet);
     return status == 0;
@@ -181,7 +201,7 @@ static bool join_user_scope(struct proc_cgroups *proc)
     char unit[64];
     snprintf(unit, sizeof unit, "outseal-%d-%llu.scope", getpid(), (unsigned long long)clock_ms());
     const char *kind = find_membership(proc, NULL, own) ? strrchr(own, '.') : NULL;
-    if (!kind || strcmp(kind, ".scope") != 0 || !getenv("XDG_RUNTIME_DIR") || !ask_for_scope(unit))
+    if (!kind || strcmp(kind, ".scope") != 0 || !ask_for_scope(unit))
         return false;
     for (uint64_t end = clock_ms() + SCOPE_TIMEOUT_MS; clock_ms() < end; clock_sleep_ms(1)) {
         proc_cgroups_read(proc, &(struct error){0});

@@ -68,6 +68,12 @@ def test_the_kernel_enforces_the_limits(guest, way):
     assert filler["status"] == "outbox_limit"
 
 
+def test_a_login_needs_only_the_variables_that_an_mcp_client_passes_on(guest):
+    passed_on = " ".join(f'{name}="${name}"' for name in "HOME LOGNAME PATH SHELL USER".split())
+    run = runner(guest, "login", f"env -i {passed_on}")("true")
+    assert run["limits"]["memory"]["enforced"] == "cgroup-v2"
+
+
 @pytest.mark.parametrize("way", TRIED)
 def test_the_network_helper_and_a_mount_work_beside_them(guest, way):
     flags = "--allow-host files.test --mount /usr/share/doc"
