@@ -86,6 +86,28 @@ int checkout_live_measure(struct store *store, const struct digest *paths, int d
     return 0;
 }
 
+bool checkout_live_has(int dir, const char *path, const struct tree_entry *file)
+{
+    const char *slash = strchr(path, '/');
+    if (slash) {
+        char name[NAME_MAX + 1];
+        snprintf(name, sizeof name, "%.*s", (int)(slash - path), path);
+        OWNED_FD inner = dir_open(dir, name);
+        return inner >= 0 && checkout_live_has(inner, slash + 1, file);
+    }
+    OWNED_FD fd = openat(dir, path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    struct stat status;
+    struct hasher hasher;
+    struct sink sink = hasher_sink(&hasher);
+    hasher_start(&hasher);
+    if (fd < 0 || fstat(fd, &status) < 0 || !S_ISREG(status.st_mode) ||
+        ((status.st_mode & MODE_BITS) | MODE_FILE_FLOOR) != file->mode ||
+        io_drain(fd, file->size, &sink, &(struct error){0}) < 0)
+        return false;
+    struct digest digest = hasher_finish(&hasher);
+    return digest_equal(&digest, &file->digest);
+}
+
 int checkout_live_remove(int dir, const char *path, struct error *err)
 {
     const char *slash = strchr(path, '/');

@@ -21,5 +21,7 @@ int checkout_live_measure(struct store *store, const struct digest *paths, int d
  * has in the tree `source`. */
 int checkout_live(const struct live_checkout *job, const struct digest *paths,
                   const struct digest *source, int dir, struct error *err);
+/* Returns whether the path is a regular file with the content and the mode of `file`. */
+bool checkout_live_has(int dir, const char *path, const struct tree_entry *file);
 /* Removes a path and all that it holds, unless something other than a folder is above it. */
 int checkout_live_remove(int dir, const char *path, struct error *err);

@@ -169,12 +169,32 @@ static int copy_to_session(const struct put *put, const struct entry *entry,
     if (session_registry_find(broker, entry->channel, NULL, &session, err) < 0 ||
         content_flush(broker->store, err) < 0)
         return -1;
-    return session_message_call(broker, &session,
-                                json_pack("{ss so so so}", "op", "put", "trees",
-                                          session_message_bytes(&put->trees), "removed",
-                                          session_message_bytes(&put->removed), "state",
-                                          value_from_digest(state)),
-                                err);
+    json_t *message = json_pack(
+        "{ss so so so}", "op", "put", "trees", session_message_bytes(&put->trees), "removed",
+        session_message_bytes(&put->removed), "state", value_from_digest(state));
+    const struct tree_entry *expected = put->options->expected;
+    if (expected)
+        value_set(&message, "expected",
+                  json_pack("{so so sI si}", "path", value_from_bytes(expected->name), "digest",
+                            value_from_digest(&expected->digest), "size",
+                            (json_int_t)expected->size, "mode", (int)expected->mode));
+    return session_message_call(broker, &session, message, err);
+}
+
+static int check_expected(const struct put *put, const struct digest *state, struct error *err)
+{
+    const struct tree_entry *expected = put->options->expected;
+    struct tree_item item;
+    if (!expected)
+        return 0;
+    bool found = tree_lookup(put->broker->store, state, expected->name, &item, err) == 0;
+    if (!found && err->kind != ERROR_NOT_FOUND)
+        return -1;
+    if (found && tree_entry_is_same(&item.entry, expected))
+        return 0;
+    return error_set(err, ERROR_CONFLICT,
+                     "another writer has just changed %s, so nothing was written; read it again",
+                     expected->name);
 }
 
 /* `deletes_within` is as for delete_missing, and is used only if the put deletes. */
@@ -190,7 +210,7 @@ static int commit(struct put *put, const struct buffer *deletes_within, struct e
     labels_sign(put->options->labels, &entry->request);
     if (put->options->deletes)
         value_set(&entry->request, "delete", json_true());
-    if (buffer_check(&put->names, err) < 0 ||
+    if (buffer_check(&put->names, err) < 0 || check_expected(put, &base, err) < 0 ||
         (put->options->deletes && delete_missing(put, deletes_within, now, &base, err) < 0) ||
         tree_overlay(broker->store, &base, (const struct digest *)put->trees.data,
                      put->trees.size / sizeof state, now, &state, err) < 0 ||

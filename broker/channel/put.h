@@ -18,6 +18,9 @@ struct put_options {
     /* For an upload, these are the names of those folders. If there are none, it is the whole of
      * it. */
     const struct buffer *deletes_within;
+    /* If this is set, the put is refused unless the channel has this file, with this content and
+     * mode. If the channel has a session, so must the live outbox. The name is a whole path. */
+    const struct tree_entry *expected;
 };
 
 int put_check_options(const struct put_options *options, struct error *err);

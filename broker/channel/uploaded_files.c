@@ -42,12 +42,13 @@ int uploaded_store_file(struct store *store, const struct uploaded_file *file,
     OWNED_WRITER writer = {.store = store};
     struct sink sink = object_sink(&writer);
     struct object body;
+    unsigned usual_mode = file->executable ? 0755 : 0644;
     if (file->spooled
             ? blob_drain(file->spooled, &sink, err) < 0 || object_finish(&writer, &body, err) < 0
             : object_put(store, buffer_text(&file->bytes), file->bytes.size, &body, err) < 0)
         return -1;
     *entry = (struct tree_entry){.type = NODE_FILE,
-                                 .mode = file->executable ? 0755 : 0644,
+                                 .mode = file->mode ?: usual_mode,
                                  .digest = body.digest,
                                  .size = body.size};
     clock_gettime(CLOCK_REALTIME, &entry->mtime);

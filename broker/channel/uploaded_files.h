@@ -12,6 +12,7 @@ struct uploaded_file {
     const struct blob *spooled; /* If this is set, it is used in place of `bytes`. */
     bool executable;
     bool keeps_executable; /* The file is executable if the file that it replaces was. */
+    unsigned mode;         /* If this is set, it is used in place of `executable`. */
     bool is_code;   /* The file is the request's `code`, and not an input that the code reads. */
     bool is_runner; /* The file is Outseal's own cell runner, which the caller did not send. */
 };

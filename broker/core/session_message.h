@@ -9,7 +9,8 @@
  *     cancel    optionally, before that answer
  *     seal      stores the session's files, and is answered with their trees, or with "too_late"
  *     sealed    says that an entry with those trees is now the channel's head
- *   put       copies stored files into the live outbox, and removes the paths that it lists
+ *   put       copies stored files into the live outbox, and removes the paths that it lists,
+ *             unless it names an "expected" file that the outbox no longer has
  *   connect   relays a socket to a published port, until either side closes
  *   stop      ends the session
  *

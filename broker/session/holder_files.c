@@ -199,6 +199,24 @@ static int check_put_fits(const struct holder *holder, const struct buffer *tree
                      units_size(limit).text);
 }
 
+static int check_expected(int outbox, const json_t *expected, struct error *err)
+{
+    OWNED_BUFFER path = {0};
+    if (!expected)
+        return 0;
+    if (!value_to_bytes(json_object_get(expected, "path"), &path))
+        return error_memory(err);
+    struct tree_entry file = {.size = value_number(expected, "size"),
+                              .mode = (unsigned)value_number(expected, "mode")};
+    value_to_digest(json_object_get(expected, "digest"), &file.digest);
+    if (checkout_live_has(outbox, buffer_text(&path), &file))
+        return 0;
+    return error_set(err, ERROR_CONFLICT,
+                     "a process has changed %s since the last step, so nothing was written; run "
+                     "any command to keep that change, and read the file again",
+                     buffer_text(&path));
+}
+
 int holder_put(struct holder *holder, int connection, const json_t *message, int *fds,
                struct error *err)
 {
@@ -212,8 +230,9 @@ int holder_put(struct holder *holder, int connection, const json_t *message, int
         return -1;
     /* A server that reloads then sees all the new files at once. */
     session_container_pause(holder->container);
-    int result = check_put_fits(holder, &trees, err);
     OWNED_FD outbox = dir_open(holder->run.workspace.dir, WORKSPACE_OUTBOX);
+    int result = check_expected(outbox, json_object_get(message, "expected"), err)
+                     ?: check_put_fits(holder, &trees, err);
     for (const char *path = NULL; result == 0 && (path = buffer_next_item(&removed, path));)
         result = checkout_live_remove(outbox, path, err);
     BUFFER_EACH (const struct digest, tree, &trees)
