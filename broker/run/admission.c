@@ -54,6 +54,8 @@ static int check_grants(const struct broker *broker, const struct run_request *r
     if (grants_add(grants, broker, &(struct policy){.root = policy->root},
                    &request->operator_grants, err) < 0 ||
         grants_add(grants, broker, policy, &request->grants, err) < 0 ||
+        inputs_parse_operators(request->operator_inputs, grants, policy, &admission->inputs, err) <
+            0 ||
         (request->drill &&
          grants_add_canaries(grants, broker, &request->drill->canaries, err) < 0) ||
         (!request->repeats && inputs_parse(request->inputs, request->sent_inputs, grants, policy,

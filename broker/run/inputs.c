@@ -130,6 +130,17 @@ int inputs_parse(const struct buffer *given, const struct uploaded *sent, struct
     return 0;
 }
 
+int inputs_parse_operators(const struct buffer *given, struct grants *grants,
+                           const struct policy *policy, struct inputs *inputs, struct error *err)
+{
+    if (given &&
+        inputs_parse(given, NULL, grants, &(struct policy){.root = policy->root}, inputs, err) < 0)
+        return -1;
+    BUFFER_EACH (struct input, input, &inputs->all)
+        input->is_operators = true;
+    return 0;
+}
+
 void inputs_list_signed(const struct inputs *inputs, struct buffer *texts)
 {
     BUFFER_EACH (const struct input, input, &inputs->all) {
@@ -197,7 +208,9 @@ static int find_in_store(const struct broker *broker, const struct inputs *input
                          struct input *input, struct skipped *skipped, struct error *err)
 {
     OWNED_LOCATION found = {0};
-    if (ref_locate(broker, input->source + 1, STATE_OUTBOX, &found, err) < 0 ||
+    struct broker asking = *broker;
+    asking.caller = input->is_operators ? NULL : broker->caller;
+    if (ref_locate(&asking, input->source + 1, STATE_OUTBOX, &found, err) < 0 ||
         missing_content_check_files(broker, &found.entry, &found.item.entry, err) < 0)
         return -1;
     if (found.item.entry.type == NODE_LINK)
@@ -242,6 +255,19 @@ static int store_sent(const struct broker *broker, struct input *input, struct e
                                    : input->sent->is_runner ? "outseal"
                                                             : "caller");
     return input->description ? 0 : error_memory(err);
+}
+
+int inputs_check_exists(const struct broker *broker, const struct input *input, struct error *err)
+{
+    OWNED_LOCATION found = {0};
+    OWNED_BUFFER path = {0};
+    if (input->sent || url_is_http(input->source))
+        return 0;
+    if (input->source[0] == '@')
+        return ref_locate(broker, input->source + 1, STATE_OUTBOX, &found, err);
+    if (home_expand(&path, input->source, err) < 0)
+        return -1;
+    return access(path.data, R_OK) < 0 ? error_errno(err, errno, "cannot read %s", path.data) : 0;
 }
 
 int inputs_store(const struct broker *broker, struct inputs *inputs, struct skipped *skipped,

@@ -20,6 +20,7 @@ struct input {
     json_t *description;              /* for the receipt; NULL until it is stored */
     struct tree_entry stored;
     struct entry_link from;
+    bool is_operators; /* A server's operator gave it, so the caller's scope does not apply. */
 };
 
 /* Zeroed, the list is empty. */
@@ -35,8 +36,13 @@ void inputs_free(struct inputs *inputs);
  * is NULL. */
 int inputs_parse(const struct buffer *given, const struct uploaded *sent, struct grants *grants,
                  const struct policy *policy, struct inputs *inputs, struct error *err);
+/* Does the same for the inputs that a server's operator gives to every run. Call this first. */
+int inputs_parse_operators(const struct buffer *given, struct grants *grants,
+                           const struct policy *policy, struct inputs *inputs, struct error *err);
 /* Appends to a list of strings each part of the inputs' names and sources that will be signed. */
 void inputs_list_signed(const struct inputs *inputs, struct buffer *texts);
+/* Fails if the input names a path or a REF that does not exist. */
+int inputs_check_exists(const struct broker *broker, const struct input *input, struct error *err);
 /* Stores every input that is not a URL. The receipt does not record a path of the host. */
 int inputs_store(const struct broker *broker, struct inputs *inputs, struct skipped *skipped,
                  struct error *err);

@@ -64,6 +64,7 @@ struct run_request {
     struct grant_request operator_grants;
     struct limits operator_limits;
     const struct buffer *operator_variables; /* or NULL */
+    const struct buffer *operator_inputs;    /* or NULL; these may be paths of the host */
     const char *operator_image; /* is for a run that names no image, on a state that pins none */
     struct cluster *cluster;    /* or NULL, to run on this machine */
     const struct site *cluster_site; /* must be set if `cluster` is */

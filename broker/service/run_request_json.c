@@ -337,6 +337,8 @@ static int apply_terms(struct run_request *request, const struct run_request *te
     request->cluster_site = &site_cluster;
     request->operator_limits = terms->limits;
     request->operator_variables = terms->variables;
+    request->operator_inputs = terms->inputs;
+    request->all_inputs = terms->all_inputs;
     request->scratch &= terms->scratch;
     request->home &= terms->home;
     return 0;

@@ -5,12 +5,26 @@
 #include <sys/signalfd.h>
 
 #include "broker/run/image_choice.h"
+#include "broker/run/inputs.h"
 #include "executor/cgroup/cgroup_parent.h"
 
 enum {
     MAX_ARENAS = 4,
     MMAP_THRESHOLD_BYTES = 1024 * 1024,
 };
+
+/* A URL is not tried, because only a run may use the network. */
+static int check_inputs(const struct broker *broker, const struct run_request *terms,
+                        const struct policy *policy, struct grants *grants, struct error *err)
+{
+    OWNED(inputs_free) struct inputs inputs = {0};
+    if (inputs_parse_operators(terms->inputs, grants, policy, &inputs, err) < 0)
+        return -1;
+    BUFFER_EACH (const struct input, input, &inputs.all)
+        if (inputs_check_exists(broker, input, err) < 0)
+            return error_wrap(err, "input '%s'", input->name);
+    return 0;
+}
 
 static int check_terms(const struct broker *broker, const struct run_request *terms,
                        struct error *err)
@@ -22,6 +36,7 @@ static int check_terms(const struct broker *broker, const struct run_request *te
     bool valid = policy_load(broker, &policy, err) == 0 &&
                  policy_resolve_limits(&policy, &(struct limits){0}, &limits, err) == 0 &&
                  grants_add(&grants, broker, &policy, &terms->grants, err) == 0 &&
+                 check_inputs(broker, terms, &policy, &grants, err) == 0 &&
                  (terms->image ? image_choice_make(broker, terms, &policy, &choice, err)
                                : engine_find(terms->engine, &choice.engine, err)) == 0;
     image_choice_free(&choice);

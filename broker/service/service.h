@@ -8,7 +8,7 @@
 
 struct service {
     /* The terms are the settings that the operator has given for every run: grants, limits,
-     * variables, image and engine. */
+     * variables, inputs, image and engine. */
     const struct run_request *terms;
     struct store_pool *handles;
     struct run_scheduler *pool;
