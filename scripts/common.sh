@@ -37,8 +37,9 @@ install_packages() {
 # Installs the packages that the build needs, and any others that are named.
 install_build_packages() {
     install_packages gcc libc6-dev make cmake pkg-config bubblewrap libarchive-dev libjansson-dev \
-        libcurl4-openssl-dev libgit2-dev liblzma-dev libmicrohttpd-dev libseccomp-dev \
-        libsodium-dev libsqlite3-dev libssl-dev libzstd-dev zlib1g-dev python3 python3-pip "$@"
+        libcurl4-openssl-dev libgit2-dev liblzma-dev libmicrohttpd-dev libpcre2-dev \
+        libseccomp-dev libsodium-dev libsqlite3-dev libssl-dev libzstd-dev zlib1g-dev python3 \
+        python3-pip "$@"
 }
 
 # build FOLDER [CMAKE FLAG...]

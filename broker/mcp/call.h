@@ -12,11 +12,13 @@
 struct mcp_call {
     const struct broker *broker; /* its caller is the model */
     const struct run_request *terms;
+    const char *venv;               /* the folder that --venv named, or NULL */
     struct session_table *sessions; /* or NULL without --session */
     struct store_pool *stores;      /* for work that outlasts the call */
     const json_t *params;
     const char *version; /* of the protocol */
     int cancel_fd;
+    uint64_t arrived_ms;
 
     enum rpc_code code; /* a failure's code, or 0 to derive it from the error's kind */
     json_t *data;       /* more about that failure, or NULL */

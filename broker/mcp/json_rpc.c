@@ -31,15 +31,58 @@ static void send_line(const struct buffer *line)
     }
 }
 
-static void send_message(const json_t *id, const char *key, json_t *body)
+/* Text is sent as UTF-8, since escapes would make it up to three times as long. Only the characters
+ * that some readers take for the end of a line are escaped. jansson never splits a character. */
+static int append_piece(const char *piece, size_t size, void *line)
+{
+    static const char *const escapes[][2] = {
+        {"\xc2\x85", "\\u0085"}, {"\xe2\x80\xa8", "\\u2028"}, {"\xe2\x80\xa9", "\\u2029"}};
+    size_t done = 0;
+    for (size_t at = 0; at < size; at++) {
+        for (size_t i = 0; i < COUNT_OF(escapes) && (uint8_t)piece[at] >= 0xc2; i++) {
+            size_t width = strlen(escapes[i][0]);
+            if (size - at < width || memcmp(piece + at, escapes[i][0], width) != 0)
+                continue;
+            buffer_append(line, piece + done, at - done);
+            buffer_append(line, escapes[i][1], strlen(escapes[i][1]));
+            done = at + width;
+        }
+    }
+    buffer_append(line, piece + done, size - done);
+    return 0;
+}
+
+static bool encode(const json_t *value, struct buffer *line)
+{
+    return json_dump_callback(value, append_piece, line, JSON_COMPACT | JSON_ENCODE_ANY) == 0 &&
+           !line->failed;
+}
+
+size_t json_rpc_size(const json_t *value)
 {
     OWNED_BUFFER line = {0};
-    json_auto_t *message =
-        json_pack("{ss so* so}", "jsonrpc", "2.0", "id", json_deep_copy(id), key, body);
-    if (value_dump(message, JSON_COMPACT | JSON_ENSURE_ASCII, &line, &(struct error){0}) < 0)
+    return encode(value, &line) ? line.size : SIZE_MAX;
+}
+
+/* Takes ownership of the message, which is NULL if memory ran out. */
+static void send_whole(json_t *given)
+{
+    OWNED_BUFFER line = {0};
+    json_auto_t *message = given;
+    if (!encode(message, &line))
         return;
     buffer_append(&line, "\n", 1);
     send_line(&line);
+}
+
+static void send_message(const json_t *id, const char *key, json_t *body)
+{
+    send_whole(json_pack("{ss so* so}", "jsonrpc", "2.0", "id", json_deep_copy(id), key, body));
+}
+
+void json_rpc_send_notification(const char *method, json_t *params)
+{
+    send_whole(json_pack("{ss ss so}", "jsonrpc", "2.0", "method", method, "params", params));
 }
 
 void json_rpc_send_result(const json_t *id, json_t *result)

@@ -22,8 +22,12 @@ typedef void json_rpc_listener(void *context, json_t *message);
  * once the client has gone, or `signals` is readable. */
 void json_rpc_listen(int signals, json_rpc_listener *listener, void *context);
 
-/* Any thread may call these functions. They take ownership of `result` and `data`. An error's `id`
- * and `data` may be NULL. */
+/* Returns how many bytes the value takes in a message. */
+size_t json_rpc_size(const json_t *value);
+
+/* Any thread may call these functions. They take ownership of `params`, `result` and `data`. An
+ * error's `id` and `data` may be NULL. */
+void json_rpc_send_notification(const char *method, json_t *params);
 void json_rpc_send_result(const json_t *id, json_t *result);
 void json_rpc_send_error(const json_t *id, enum rpc_code code, json_t *data,
                          const struct error *problem);

@@ -5,24 +5,43 @@
 #include <string.h>
 
 #include "artifacts/receipt/state_tree.h"
+#include "artifacts/tree/diff.h"
 #include "broker/channel/ref.h"
 
-bool model_steps_changed_files(const struct entry *entry)
+static int stop(void *context, const struct change *change, struct error *err)
 {
+    return DIFF_STOP;
+}
+
+/* The parent of a rollback is the entry that it went back to, so the files that the channel had
+ * before it are those of the previous entry. */
+bool model_steps_changed_files(const struct broker *broker, const struct entry *entry)
+{
+    struct error ignored;
+    OWNED_ENTRY previous = {0};
+    bool follows_parent = digest_equal(&entry->previous.digest, &entry->parent.digest);
+    if (!follows_parent && (!entry_link_is_set(&entry->previous) ||
+                            broker_read(broker, &entry->previous.digest, &previous, &ignored) < 0))
+        return true;
     for (enum state_tree tree = 0; tree < STATE_TREE_COUNT; tree++) {
-        struct digest before = state_tree_files_before(entry, tree);
+        struct digest before = follows_parent ? state_tree_files_before(entry, tree)
+                                              : state_tree_files(&previous, tree);
         struct digest after = state_tree_files(entry, tree);
-        if (!digest_equal(&before, &after))
+        struct digest empty = tree_empty();
+        if (!digest_equal(&before, &after) &&
+            diff_states(broker->store, digest_equal(&before, &empty) ? NULL : &before, &after, stop,
+                        NULL, &ignored) != 0)
             return true;
     }
     return false;
 }
 
-bool model_steps_is_step(const struct entry *entry)
+bool model_steps_is_step(const struct broker *broker, const struct entry *entry)
 {
-    if (session_entry_is_background(entry))
-        return model_steps_changed_files(entry) && strcmp(session_entry_pause(entry), "ended") != 0;
-    return !session_event_is_start_or_end(session_entry_event(entry));
+    if (session_event_is_start_or_end(session_entry_event(entry)) ||
+        (session_entry_is_background(entry) && strcmp(session_entry_pause(entry), "ended") == 0))
+        return false;
+    return model_steps_changed_files(broker, entry);
 }
 
 static int go_back(const struct broker *broker, struct entry *entry, struct error *err)
@@ -46,16 +65,16 @@ int model_steps_resolve(const struct broker *broker, const char *ref, struct ent
     uint64_t wanted = tilde[1] ? strtoull(tilde + 1, NULL, 10) : 1;
     for (uint64_t passed = 0; passed < wanted;) {
         if (!entry_link_is_set(&entry->previous))
-            return error_set(err, ERROR_NOT_FOUND,
-                             "'%s' is before the start of the channel; the first is ~%" PRIu64, ref,
-                             passed);
-        passed += model_steps_is_step(entry);
+            return error_set_code(err, ERROR_NOT_FOUND, ERANGE,
+                                  "'%s' is before the start of the channel, since only steps that "
+                                  "changed something count; the first is ~%" PRIu64,
+                                  ref, passed);
+        passed += model_steps_is_step(broker, entry);
         if (go_back(broker, entry, err) < 0)
             return -1;
     }
     /* Of several entries that have the same files, the model knows only the step. */
-    while (!model_steps_is_step(entry) && !model_steps_changed_files(entry) &&
-           entry_link_is_set(&entry->previous))
+    while (!model_steps_changed_files(broker, entry) && entry_link_is_set(&entry->previous))
         if (go_back(broker, entry, err) < 0)
             return -1;
     return 0;

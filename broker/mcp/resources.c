@@ -17,6 +17,7 @@
 
 enum {
     MAX_READ_BYTES = 4 * 1024 * 1024,
+    MAX_ENCODED_TEXT_BYTES = MAX_READ_BYTES / 3 * 4,
     MAX_LISTED = 100,
 };
 
@@ -42,22 +43,7 @@ void tool_use_add_link(struct tool_use *use, const char *id, const char *what, c
         return;
     json_t *link = describe_resource(id, what, path, size);
     value_set(&link, "type", json_string("resource_link"));
-    value_push(&use->extras, link);
-}
-
-int tool_use_add_picture(struct tool_use *use, const struct tree_entry *file, struct error *err)
-{
-    OWNED_BUFFER bytes = {0};
-    if (!media_is_named_as_image(file->name) || file->size > PICTURE_MAX_BYTES)
-        return 0;
-    if (object_load(use->broker->store, &file->digest, file->size, &bytes, err) < 0)
-        return -1;
-    const char *type = media_image_type(&bytes);
-    if (type)
-        value_push(&use->extras,
-                   json_pack("{ss so ss}", "type", "image", "data",
-                             value_from_base64(bytes.data, bytes.size), "mimeType", type));
-    return type != NULL;
+    value_push(&use->links, link);
 }
 
 struct resource_list {
@@ -144,12 +130,15 @@ int resources_read(struct mcp_call *call, json_t **result, struct error *err)
         return missing_content_explain(call->broker, &found.entry, &object.digest, err);
     const char *data = buffer_text(&bytes);
     bool text = strlen(data) == bytes.size && text_is_utf8(data, bytes.size);
+    /* Escapes could make text larger than the 10 MiB that a client buffers, and base64 cannot. */
+    json_auto_t *string = text ? json_string(data) : NULL;
+    text = string && json_rpc_size(string) <= MAX_ENCODED_TEXT_BYTES;
     const char *type = media_guess_type(buffer_text(&found.path));
     *result = json_pack("{s[{ss ss so}]}", "contents", "uri", uri, "mimeType",
                         type
                             ?: text ? "text/plain"
                                     : "application/octet-stream",
                         text ? "text" : "blob",
-                        text ? json_string(data) : value_from_base64(data, bytes.size));
+                        text ? TAKE(string) : value_from_base64(data, bytes.size));
     return 0;
 }

@@ -7,19 +7,26 @@
 
 #include "artifacts/receipt/json_values.h"
 #include "base/mutex.h"
+#include "base/text.h"
 #include "broker/channel/channel.h"
 #include "broker/mcp/call.h"
 #include "broker/mcp/default_channel.h"
+#include "broker/mcp/tool_terms.h"
 
 enum {
     WORKERS = 4,
     MAX_PENDING = 64,
+    PROGRESS_INTERVAL_MS = 2000,
 };
 
 struct mcp_server {
     struct service service;
-    struct session_table *sessions; /* or NULL without --session */
-    struct caller caller;           /* for the request that is being read */
+    const struct mcp_settings *settings;
+    const char *store;               /* its path */
+    char announced[CHANNEL_MAX + 1]; /* the channel that the log last named */
+    int stop_fd;                     /* ends the thread that reports progress */
+    struct session_table *sessions;  /* or NULL without --session */
+    struct caller caller;            /* for the request that is being read */
     const char *folder; /* the working folder's real path, or NULL if a channel was chosen */
     const char *agreed; /* the version of the last `initialize` */
     pthread_mutex_t mutex;
@@ -40,6 +47,7 @@ struct pending_call {
     struct caller caller;
     struct touched_channels touched;
     bool cancelled; /* by the client, which must then get no answer */
+    bool finished;  /* so no more progress may be reported */
 };
 
 static void send_failure(const json_t *id, struct mcp_call *call, const struct error *problem)
@@ -68,6 +76,14 @@ static bool is_cancelled(const struct pending_call *pending)
     return pending->cancelled;
 }
 
+/* Returns whether the client still wants the answer. */
+static bool finish(struct pending_call *pending)
+{
+    MUTEX_GUARD(&pending->server->mutex);
+    pending->finished = true;
+    return !pending->cancelled;
+}
+
 static void pending_free(struct pending_call *pending)
 {
     MUTEX_GUARD(&pending->server->mutex);
@@ -89,7 +105,7 @@ static void work(struct task *task)
                       ? 0
                       : call_method(pending->server, &pending->caller, pending->method,
                                     &pending->call, &result, &err);
-    bool wanted = !is_cancelled(pending);
+    bool wanted = finish(pending);
     if (wanted && outcome < 0)
         send_failure(id, &pending->call, &err);
     else if (wanted)
@@ -152,6 +168,47 @@ static void cancel(struct mcp_server *server, const json_t *id)
     }
 }
 
+/* The mutex is held while sending, because a client fails on progress that follows the answer. */
+static void send_progress(struct mcp_server *server)
+{
+    MUTEX_GUARD(&server->mutex);
+    for (struct pending_call *each = LIST_FIRST(&server->pending); each;
+         each = LIST_NEXT(each, link)) {
+        json_t *token =
+            json_object_get(json_object_get(each->call.params, "_meta"), "progressToken");
+        uint64_t seconds = (clock_ms() - each->call.arrived_ms) / 1000;
+        if (each->finished || each->cancelled || seconds == 0 ||
+            !(json_is_string(token) || json_is_integer(token)))
+            continue;
+        json_rpc_send_notification("notifications/progress",
+                                   json_pack("{so sI}", "progressToken", json_deep_copy(token),
+                                             "progress", (json_int_t)seconds));
+    }
+}
+
+/* A client may use progress to show that a call is alive, and to put off its own timeout. */
+static void *report_progress(void *context)
+{
+    struct mcp_server *server = context;
+    while (!io_await(server->stop_fd, PROGRESS_INTERVAL_MS))
+        send_progress(server);
+    return NULL;
+}
+
+/* A client passes on few of the user's variables, so this may not be the store that the user's
+ * shell opens. The line goes to the client's log. */
+static void announce_channel(struct mcp_server *server)
+{
+    const char *channel = server->caller.token.prefix;
+    OWNED_BUFFER store = {0};
+    if (strcmp(server->announced, channel) == 0)
+        return;
+    snprintf(server->announced, sizeof server->announced, "%s", channel);
+    text_append_escaped(&store, server->store, strlen(server->store));
+    fprintf(stderr, "outseal: the model works in the channel %s of the store %s\n", channel,
+            buffer_text(&store));
+}
+
 static int serve(struct mcp_server *server, json_t **message, struct mcp_call *call,
                  struct error *err)
 {
@@ -171,6 +228,7 @@ static int serve(struct mcp_server *server, json_t **message, struct mcp_call *c
     const char *client = methods_client_name(call, method);
     if (server->folder && client[0])
         default_channel_name(client, server->folder, server->caller.token.prefix);
+    announce_channel(server);
     if (method->slow)
         return queue_call(server, method, message, call, err);
     if (call_method(server, &server->caller, method, call, &result, err) < 0)
@@ -187,6 +245,8 @@ static void take_message(void *context, json_t *given)
     const json_t *id = json_object_get(message, "id");
     const json_t *method = json_object_get(message, "method");
     struct mcp_call call = {.terms = server->service.terms,
+                            .venv = server->settings->venv,
+                            .arrived_ms = clock_ms(),
                             .sessions = server->sessions,
                             .stores = server->service.handles,
                             .params = json_object_get(message, "params"),
@@ -208,29 +268,46 @@ static void take_message(void *context, json_t *given)
     }
 }
 
-int mcp_serve(const struct broker *broker, const char *channel, const struct run_request *terms,
-              bool has_sessions, struct error *err)
+static int converse(struct mcp_server *server, const struct broker *broker, struct error *err)
 {
+    struct thread reporter = {0};
+    OWNED_FD stop = server->stop_fd = eventfd(0, EFD_CLOEXEC);
+    int failure = stop < 0 ? errno : thread_start(&reporter, report_progress, server);
+    if (failure)
+        return error_errno(err, failure, "cannot start a thread");
+    broker_ready(broker);
+    json_rpc_listen(server->service.signals, take_message, server);
+    eventfd_write(stop, 1);
+    thread_join(&reporter);
+    return 0;
+}
+
+int mcp_serve(const struct broker *broker, const struct mcp_settings *settings, struct error *err)
+{
+    const struct run_request *terms = settings->terms;
+    const char *channel = terms->channel;
     OWNED_MEMORY char *folder = channel ? NULL : realpath(".", NULL);
     if (!channel && !folder)
         return error_set(err, ERROR_INVALID,
                          "the channel is named after the working folder, which cannot be found; "
                          "start in another folder, or name a channel with -c");
-    if (channel && channel_check_name(channel, err) < 0)
+    if ((channel && channel_check_name(channel, err) < 0) ||
+        tool_terms_check_inputs(terms, err) < 0)
         return -1;
-    struct mcp_server server = {
-        .caller.token.name = CALLER_MCP, .folder = folder, .mutex = PTHREAD_MUTEX_INITIALIZER};
+    struct mcp_server server = {.settings = settings,
+                                .store = store_path(broker->store),
+                                .caller.token.name = CALLER_MCP,
+                                .folder = folder,
+                                .mutex = PTHREAD_MUTEX_INITIALIZER};
     if (channel)
         snprintf(server.caller.token.prefix, sizeof server.caller.token.prefix, "%s", channel);
     else
         default_channel_name("", folder, server.caller.token.prefix);
     int result = service_start(&server.service, broker, terms, WORKERS, err);
-    if (result == 0 && has_sessions)
+    if (result == 0 && settings->has_sessions)
         result = session_table_new(broker, terms, &server.sessions, err);
-    if (result == 0) {
-        broker_ready(broker);
-        json_rpc_listen(server.service.signals, take_message, &server);
-    }
+    if (result == 0)
+        result = converse(&server, broker, err);
     cancel(&server, NULL);
     /* The calls use the sessions, and the sessions' commands use the service's stores. */
     run_scheduler_stop(TAKE(server.service.pool));

@@ -7,8 +7,12 @@
 
 #include "broker/run/run.h"
 
-/* If `channel` is NULL, default_channel.h names it. service.h describes `terms`. With
- * `has_sessions`, code runs in containers that stay alive between calls; see session_table.h.
- * Returns at the end of stdin or after a signal, once no run and no session is left. */
-int mcp_serve(const struct broker *broker, const char *channel, const struct run_request *terms,
-              bool has_sessions, struct error *err);
+struct mcp_settings {
+    /* service.h describes the terms. If they have no channel, default_channel.h names it. */
+    const struct run_request *terms;
+    bool has_sessions; /* Code runs in containers that stay alive; see session_table.h. */
+    const char *venv;  /* the virtual environment that the terms include, or NULL */
+};
+
+/* Returns at the end of stdin or after a signal, once no run and no session is left. */
+int mcp_serve(const struct broker *broker, const struct mcp_settings *settings, struct error *err);

@@ -5,6 +5,7 @@
 #include "artifacts/receipt/json_values.h"
 #include "broker/channel/seal.h"
 #include "broker/core/exit_status.h"
+#include "broker/mcp/answer_deadline.h"
 #include "broker/mcp/tools.h"
 
 enum {
@@ -24,7 +25,9 @@ static uint64_t wait_ms(const struct tool_use *use, uint64_t usual)
 {
     const json_t *given = json_object_get(use->arguments, "wait");
     double ms = json_number_value(given) * 1000;
-    return !given ? usual : ms < MAX_WAIT_MS ? (uint64_t)ms : MAX_WAIT_MS;
+    uint64_t wanted = !given ? usual : ms < MAX_WAIT_MS ? (uint64_t)ms : MAX_WAIT_MS;
+    uint64_t left = answer_deadline_ms_left(use->call);
+    return wanted < left ? wanted : left;
 }
 
 static const char *id_of(const struct background_command *command)

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "artifacts/receipt/json_values.h"
+#include "artifacts/receipt/script.h"
 #include "artifacts/receipt/session_entry.h"
 #include "base/text.h"
 #include "broker/channel/channel_edit.h"
@@ -28,21 +29,11 @@ struct step_rows {
     bool has_sessions; /* The server runs with --session. */
 };
 
-/* Returns the digest of the code that run_code ran, or NULL. The history shows that code, because
- * the command is always the same. */
-static const struct digest *code_of(const struct entry *entry)
-{
-    if (strcmp(value_text(entry->request, "caller"), CALLER_MCP) != 0)
-        return NULL;
-    return entry->input_count > 0 ? &entry->inputs[0].digest
-           : entry->has_stdin     ? &entry->stdin_digest
-                                  : NULL;
-}
-
 static int describe_step(const struct broker *broker, const struct entry *entry, struct buffer *to,
                          struct error *err)
 {
     json_auto_t *details = NULL;
+    OWNED_SCRIPT script = {0};
     if (session_event_is_start_or_end(session_entry_event(entry))) {
         describe_session(entry, to);
     } else if (entry->kind == ENTRY_PUT) {
@@ -53,12 +44,15 @@ static int describe_step(const struct broker *broker, const struct entry *entry,
         buffer_printf(to, "merged with %s", caller_name_link(broker, &entry->merged).text);
     } else if (entry->kind != ENTRY_RUN) {
         buffer_printf(to, "the files of %s", caller_name_link(broker, &entry->parent).text);
-    } else if (code_of(entry)) {
-        if (object_read(broker->store, code_of(entry), (struct sink[]){sink_to_buffer(to)}, err) ==
+    } else if (script_read(broker->store, entry, &script, err) < 0) {
+        return -1;
+    } else if (script.name && strcmp(value_text(entry->request, "caller"), CALLER_MCP) == 0) {
+        /* The command that runs the model's code is always the same, so the code is shown. */
+        if (object_read(broker->store, &script.digest, (struct sink[]){sink_to_buffer(to)}, err) ==
             0)
             return 0;
         buffer_printf(to, "(pruned)");
-        return missing_content_tolerate(broker, entry, code_of(entry), err);
+        return missing_content_tolerate(broker, entry, &script.digest, err);
     } else if (describe_summary(broker, entry, &details, err) == 0) {
         describe_command(details, WHAT_BYTES, to);
     } else {
@@ -81,17 +75,18 @@ static int add_step(void *context, const struct entry *entry, struct error *err)
 {
     struct step_rows *rows = context;
     OWNED_BUFFER what = {0};
-    bool is_step = !rows->has_sessions || model_steps_is_step(entry);
+    bool is_step = model_steps_is_step(rows->broker, entry);
     enum session_event event = session_entry_event(entry);
-    if (!is_step && event != SESSION_EVENT_COMMAND && status_is_success(&entry->outcome) &&
-        !model_steps_changed_files(entry))
+    if (rows->has_sessions && session_event_is_start_or_end(event) &&
+        status_is_success(&entry->outcome) && !model_steps_changed_files(rows->broker, entry))
         return 0;
     if (event == SESSION_EVENT_COMMAND && !rows->has_sessions)
         buffer_printf(&what, "(session) ");
     /* The usual description names the session by the id of its start, which is not listed. */
     if (event == SESSION_EVENT_END && rows->has_sessions)
         buffer_printf(&what, "the end of the session%s",
-                      model_steps_changed_files(entry) ? ", with what it had written" : "");
+                      model_steps_changed_files(rows->broker, entry) ? ", with what it had written"
+                                                                     : "");
     else if (describe_step(rows->broker, entry, &what, err) < 0)
         return -1;
     json_t *row =
@@ -134,10 +129,11 @@ int tool_history(struct tool_use *use, struct error *err)
                              .most = limit < MAX_STEPS ? limit : MAX_STEPS,
                              .has_sessions = use->session};
     json_auto_t *channels = json_array();
+    const char *store = store_path(use->broker->store);
     bool listed = channel_history(use->broker, use->channel, &span, add_step, &rows, err) == 0 ||
                   (err->kind == ERROR_NOT_FOUND && tool_use_is_on_new_channel(use));
-    use->answer =
-        json_pack("{ss so sO}", "channel", use->channel, "steps", rows.list, "channels", channels);
+    use->answer = json_pack("{so ss so sO}", "store", value_from_lossy(store, strlen(store)),
+                            "channel", use->channel, "steps", rows.list, "channels", channels);
     if (use->session)
         add_running(use);
     if (span.before > 0)
@@ -175,37 +171,27 @@ static void restart_session(struct tool_use *use)
         buffer_printf(&use->session->news, "The files were put back, but %s. ", err.message);
 }
 
-/* The step is found and checked first, because ending the session adds entries and cannot be
- * undone. */
-static int roll_back_session(struct tool_use *use, struct error *err)
+/* The step is found and checked first, because ending a session adds entries and cannot be undone.
+ */
+int tool_rollback(struct tool_use *use, struct error *err)
 {
     OWNED_BUFFER ref = {0};
     OWNED_ENTRY target = {0};
     OWNED_ENTRY entry = {0};
-    bool had_session = use->session->holder;
+    bool had_session = use->session && use->session->holder;
     buffer_printf(&ref, "%s%s", use->ref.data, value_text(use->arguments, "step")[0] ? "" : "~1");
     if (buffer_check(&ref, err) < 0 ||
         model_steps_resolve(use->broker, ref.data, &target, err) < 0 ||
         missing_content_check_files(use->broker, &target, NULL, err) < 0 ||
-        (!had_session && channel_session_check_free(use->session, use->broker, err) < 0))
+        (use->session && !had_session &&
+         channel_session_check_free(use->session, use->broker, err) < 0))
         return -1;
-    channel_session_end(use->session, use->broker, "of the rollback");
+    if (had_session)
+        channel_session_end(use->session, use->broker, "of the rollback");
     if (channel_reset(use->broker, use->channel, target.self.id, &entry, err) < 0)
         return -1;
     if (had_session)
         restart_session(use);
-    return report_move(use, &entry);
-}
-
-int tool_rollback(struct tool_use *use, struct error *err)
-{
-    if (use->session)
-        return roll_back_session(use, err);
-    OWNED_ENTRY entry = {0};
-    if (!value_text(use->arguments, "step")[0])
-        buffer_printf(&use->ref, "~1");
-    if (channel_reset(use->broker, use->channel, use->ref.data, &entry, err) < 0)
-        return -1;
     return report_move(use, &entry);
 }
 

@@ -7,68 +7,18 @@
 #include "artifacts/receipt/output_excerpt.h"
 #include "artifacts/receipt/session_entry.h"
 #include "artifacts/receipt/state_tree.h"
+#include "base/os/dir.h"
 #include "broker/core/exit_status.h"
 #include "broker/grants/environment.h"
 #include "broker/grants/grant_text.h"
 #include "broker/grants/read_only_hint.h"
-#include "broker/mcp/tools.h"
+#include "broker/mcp/answer_deadline.h"
+#include "broker/mcp/tool_changes.h"
 #include "broker/service/run_request_json.h"
-#include "broker/view/describe.h"
 
 enum {
-    MAX_CHANGES = 50,
-    MAX_CHANGE_BYTES = 6 * 1024, /* for all the changes of one answer */
-    MAX_LINKS = 10,
-    MAX_PICTURES = 4,
     MAX_WITHHELD = 10,
 };
-
-struct listed_changes {
-    struct tool_use *use;
-    const struct entry *entry;
-    json_t *changes;
-    uint64_t count;
-    size_t bytes;
-    unsigned links;
-    unsigned pictures;
-};
-
-/* Installed packages and caches would crowd out what the model made. */
-static bool is_clutter(const char *path)
-{
-    return path[0] == '.' || strstr(path, "/.") || strstr(path, "__pycache__/") ||
-           strstr(path, "node_modules/");
-}
-
-static bool list_change(struct listed_changes *list, const struct change *change)
-{
-    if (json_array_size(list->changes) == MAX_CHANGES || list->bytes > MAX_CHANGE_BYTES)
-        return false;
-    json_auto_t *row = describe_change(change);
-    json_object_del(row, "digest");
-    list->bytes += json_dumpb(row, NULL, 0, JSON_COMPACT);
-    if (list->bytes <= MAX_CHANGE_BYTES)
-        value_push(&list->changes, TAKE(row));
-    return list->bytes <= MAX_CHANGE_BYTES;
-}
-
-static int add_change(void *context, const struct change *change, struct error *err)
-{
-    struct listed_changes *list = context;
-    list->count++;
-    if (is_clutter(change->path) && strchr(change->path, '/'))
-        return 0;
-    bool listed = list_change(list, change);
-    if (!diff_writes_file(change))
-        return 0;
-    int shown =
-        list->pictures < MAX_PICTURES ? tool_use_add_picture(list->use, change->entry, err) : 0;
-    list->pictures += shown > 0;
-    if ((shown > 0 && strlen(change->path) < NAME_MAX) || (listed && list->links++ < MAX_LINKS))
-        tool_use_add_link(list->use, list->entry->self.id, "files/", change->path,
-                          change->entry->size);
-    return shown < 0 ? -1 : 0;
-}
 
 void tool_run_add_stream(struct tool_use *use, size_t stream, struct buffer *text)
 {
@@ -79,59 +29,67 @@ void tool_run_add_stream(struct tool_use *use, size_t stream, struct buffer *tex
     value_set(&use->answer, entry_stream_name(stream), value_from_lossy(text->data, text->size));
 }
 
-/* Lists the first files that were left out of the state because they hold a secret. */
-static int add_withheld(struct tool_use *use, const struct entry *entry, struct error *err)
+/* Lists the first files that were left out of the state because they hold a secret. `others` gets
+ * the number of the other files that the run wrote and that were not kept as they were. What was
+ * left out of the operator's inputs does not concern the model. */
+static int add_withheld(struct tool_use *use, const struct entry *entry, uint64_t *others,
+                        struct error *err)
 {
     json_auto_t *skipped = NULL;
     if (value_unspill(use->broker->store, entry->skipped, &skipped, err) < 0)
         return -1;
     json_auto_t *paths = json_array();
-    for (size_t i = 0; i < json_array_size(skipped) && json_array_size(paths) < MAX_WITHHELD; i++) {
+    uint64_t of_inputs = 0;
+    for (size_t i = 0; i < json_array_size(skipped); i++) {
         const json_t *item = json_array_get(skipped, i);
         OWNED_BUFFER path = {0};
+        value_to_bytes(json_object_get(item, "path"), &path);
+        of_inputs += dir_contains("/inbox", buffer_text(&path));
         if (strcmp(value_text(item, "reason"), "secret") == 0 &&
-            value_to_bytes(json_object_get(item, "path"), &path))
+            json_array_size(paths) < MAX_WITHHELD)
             value_push(&paths,
                        value_from_lossy(path.data, path.size < NAME_MAX ? path.size : NAME_MAX));
     }
+    *others = entry->skipped_count - of_inputs - json_array_size(paths);
     if (json_array_size(paths) > 0)
         value_set(&use->answer, "withheld", TAKE(paths));
     return 0;
 }
 
-static void add_note(struct tool_use *use, const struct entry *entry, const struct limits *limits)
+static void add_note(struct tool_use *use, const struct entry *entry, const struct limits *limits,
+                     uint64_t not_kept)
 {
-    OWNED_BUFFER note = {0};
-    tool_use_note_new_channel(use, entry, &note);
+    struct buffer *note = &use->note;
+    tool_use_note_new_channel(use, entry);
     bool ended_with_session = strcmp(session_entry_pause(entry), "ended") == 0;
     if (strcmp(entry->outcome.status, "timeout") == 0 && !ended_with_session &&
         !session_entry_is_background(entry))
-        buffer_printf(&note, "It ran out of time; a run can have %s. ",
-                      units_time(limits->of[LIMIT_TIMEOUT]).text);
+        buffer_printf(note, "It ran out of time; a run can have %s. %s",
+                      units_time(answer_deadline_timeout(use->call, limits)).text,
+                      use->session ? "Use start_command for longer work. " : "");
     if (strcmp(entry->outcome.status, "memory_limit") == 0)
-        buffer_printf(&note, "It ran out of memory; %s has %s. ",
+        buffer_printf(note, "It ran out of memory; %s has %s. ",
                       use->session ? "the whole session" : "a run",
                       units_size(limits->of[LIMIT_MEMORY]).text);
     if (entry->outcome.error[0])
-        buffer_printf(&note, "%s%s%s. ", ended_with_session ? "It was cut short: " : "",
+        buffer_printf(note, "%s%s%s. ", ended_with_session ? "It was cut short: " : "",
                       entry->outcome.error,
                       entry->advanced ? "" : "; the channel does not have its files");
     if (json_object_get(use->answer, "withheld"))
-        buffer_printf(&note,
+        buffer_printf(note,
                       "What it wrote to the files under withheld was not kept, because it holds a "
                       "secret. Read a secret from its variable, and do not save it. ");
-    if (entry->skipped_count > json_array_size(json_object_get(use->answer, "withheld")))
-        buffer_printf(&note, "%s of its files could not be kept as they were. ",
-                      units_count(entry->skipped_count).text);
+    if (not_kept > 0)
+        buffer_printf(note, "%s of its files could not be kept as they were. ",
+                      units_count(not_kept).text);
     if (state_tree_replaced_home(entry))
-        buffer_printf(&note, "It started with an empty home, because a bundle left the home out. ");
+        buffer_printf(note, "It started with an empty home, because a bundle left the home out. ");
     if (read_only_hint_applies(use->broker, entry))
-        buffer_printf(&note, "The image is read-only without the grant writable_root, which the "
-                             "operator gives with --writable-root. ");
-    grant_text_missing(use->broker, entry, "Only the operator can grant hosts: ", ". ", &note);
+        buffer_printf(note, "The image is read-only without the grant writable_root, which the "
+                            "operator gives with --writable-root. ");
+    grant_text_missing(use->broker, entry, "Only the operator can grant hosts: ", ". ", note);
     if (json_array_size(json_object_get(entry->network, "missing")) > 0)
-        grant_text_network(entry->network, &note);
-    tool_use_add_note(use, &note);
+        grant_text_network(entry->network, note);
 }
 
 int tool_run_add_results(struct tool_use *use, const struct entry *entry,
@@ -141,17 +99,11 @@ int tool_run_add_results(struct tool_use *use, const struct entry *entry,
         if (entry->streams[i].kept.size > TOOL_STREAM_BYTES)
             tool_use_add_link(use, entry->self.id, entry_stream_name(i), "",
                               entry->streams[i].kept.size);
-    struct listed_changes list = {.use = use, .entry = entry, .changes = json_array()};
-    int result = add_withheld(use, entry, err) < 0
-                     ? -1
-                     : diff_states(use->broker->store, describe_base(use->broker, entry),
-                                   &entry->state, add_change, &list, err);
-    uint64_t unlisted = list.count - json_array_size(list.changes);
-    value_set(&use->answer, "changes", list.changes);
-    if (unlisted > 0)
-        value_set(&use->answer, "more_changes", json_integer((json_int_t)unlisted));
-    add_note(use, entry, limits);
-    return result;
+    uint64_t not_kept = 0;
+    if (add_withheld(use, entry, &not_kept, err) < 0)
+        return -1;
+    add_note(use, entry, limits, not_kept);
+    return tool_changes_add(use, entry, err);
 }
 
 static int report(struct tool_use *use, const struct entry *entry, const struct limits *limits,
@@ -213,17 +165,45 @@ int tool_run_prepare(struct tool_use *use, json_t *document, struct parsed_reque
     return 0;
 }
 
-/* Takes ownership of `document`, which is the JSON of a run request that has its command. */
-static int run(struct tool_use *use, json_t *document, struct error *err)
+/* A timeout that is over the operator's limit is left as it is, so that the run is refused. */
+static void shorten_timeout(const struct mcp_call *call, struct run_request *request)
+{
+    uint64_t *asked = &request->limits.of[LIMIT_TIMEOUT];
+    uint64_t most = answer_deadline_timeout(call, &request->operator_limits);
+    if (!*asked || (*asked > most && *asked <= request->operator_limits.of[LIMIT_TIMEOUT]))
+        *asked = most;
+}
+
+int tool_run_execute(struct tool_use *use, json_t *document, struct entry *entry, struct error *err)
 {
     OWNED_PARSED_REQUEST parsed = {0};
+    OWNED_ANSWER_DEADLINE deadline = {.timer = -1, .either = -1};
+    const struct limits *limits = &parsed.request.operator_limits;
+    if (tool_run_prepare(use, document, &parsed, err) < 0 ||
+        answer_deadline_open(&deadline, use->call, limits, err) < 0)
+        return -1;
+    shorten_timeout(use->call, &parsed.request);
+    parsed.request.cancel_fd = deadline.either;
+    int result = run_execute(use->broker, &parsed.request, entry, err);
+    bool is_late = io_is_ready(deadline.timer);
+    if (result < 0 && is_late && err->code == ECANCELED)
+        return error_set(err, ERROR_BUSY,
+                         "nothing was run, because earlier work took the %s in which a call is "
+                         "answered; call again",
+                         units_time(ANSWER_DEADLINE_MS).text);
+    if (result == 0 && is_late && strcmp(entry->outcome.status, "cancelled") == 0)
+        buffer_printf(
+            &use->note,
+            "It was stopped because a call is answered within %s, which includes its wait "
+            "for earlier work. ",
+            units_time(ANSWER_DEADLINE_MS).text);
+    return result ?: report(use, entry, limits, err);
+}
+
+static int run(struct tool_use *use, json_t *document, struct error *err)
+{
     OWNED_ENTRY entry = {0};
-    if (tool_run_prepare(use, document, &parsed, err) < 0)
-        return -1;
-    parsed.request.cancel_fd = use->call->cancel_fd;
-    if (run_execute(use->broker, &parsed.request, &entry, err) < 0)
-        return -1;
-    return report(use, &entry, &parsed.request.operator_limits, err);
+    return tool_run_execute(use, document, &entry, err);
 }
 
 /* Returns a request in which `program` runs `code` from a file of the inbox. */

@@ -3,7 +3,20 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "broker/grants/environment.h"
+#include "broker/mcp/answer_deadline.h"
 #include "net/egress/rules.h"
+
+int tool_terms_check_inputs(const struct run_request *terms, struct error *err)
+{
+    static const char *const taken[] = {"main.py", "main.sh", "code"};
+    for (size_t i = 0; i < COUNT_OF(taken); i++)
+        if (environment_find(terms->inputs, taken[i]))
+            return error_set(
+                err, ERROR_INVALID,
+                "/inbox/%s is where the model's code goes; give the input another name", taken[i]);
+    return 0;
+}
 
 void tool_terms_describe(const struct mcp_call *call, const struct policy *policy,
                          const struct limits *limits, struct buffer *to)
@@ -30,7 +43,7 @@ void tool_terms_describe(const struct mcp_call *call, const struct policy *polic
     buffer_printf(to,
                   call->sessions ? " A call gets %s, and the whole session has %s of memory."
                                  : " A run gets %s and %s of memory.",
-                  units_time(limits->of[LIMIT_TIMEOUT]).text,
+                  units_time(answer_deadline_timeout(call, limits)).text,
                   units_size(limits->of[LIMIT_MEMORY]).text);
     if (grants->hosts.size + grants->gateways.size == 0)
         buffer_printf(to, " It has no network, so nothing can be downloaded.");
@@ -42,6 +55,11 @@ void tool_terms_describe(const struct mcp_call *call, const struct policy *polic
         buffer_printf(to, " It can reach %s through the URL in $%s.",
                       item + strlen(gateway.name) + 1, egress_rules_variable(&gateway).text);
     }
+    for (const char *item = NULL; (item = buffer_next_item(terms->inputs, item));)
+        buffer_printf(to, " The user's input /inbox/%.*s is read-only.", (int)strcspn(item, "="),
+                      item);
+    if (call->venv)
+        buffer_printf(to, " python3 is that of the user's virtual environment, with its packages.");
     for (const char *item = NULL; (item = buffer_next_item(&grants->mounts, item));)
         buffer_printf(to, " It can read %s.", item);
     for (const char *item = NULL; (item = buffer_next_item(&grants->secrets, item));)

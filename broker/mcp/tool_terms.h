@@ -10,3 +10,5 @@ void tool_terms_describe(const struct mcp_call *call, const struct policy *polic
                          const struct limits *limits, struct buffer *to);
 /* Says when a session ends, and which of its ports are published. */
 void tool_terms_describe_session(const struct session_terms *terms, struct buffer *to);
+/* Refuses an input of the operator's whose name the tools need. */
+int tool_terms_check_inputs(const struct run_request *terms, struct error *err);

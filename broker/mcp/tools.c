@@ -1,140 +1,22 @@
-/* Holds the table of MCP tools, and uses it to list their schemas, check their arguments and call
- * them. */
+/* Uses the table of MCP tools to list their schemas, check their arguments and call them. */
 #include "broker/mcp/tools.h"
 
 #include <string.h>
 
 #include "artifacts/receipt/json_values.h"
+#include "base/text.h"
 #include "broker/channel/channel.h"
 #include "broker/channel/ref.h"
 #include "broker/core/json_validate.h"
 #include "broker/mcp/model_steps.h"
+#include "broker/mcp/tool_result.h"
+#include "broker/mcp/tool_table.h"
 #include "broker/mcp/tool_terms.h"
 
 enum {
-    MAX_OWN_PARAMETERS = 4,
+    READING_MS = 10 * 1000,
     MAX_LISTED_GRANTS = 2000, /* bytes */
 };
-
-struct parameter {
-    const char *name;
-    const char *type;
-    const char *description;
-    bool required;
-    bool takes_nul;
-};
-
-/* clang-format off */
-#define SHELL_COMMAND \
-    {"command", "string", "A command line or a script, for bash if there is one, or else sh.", .required = true}
-#define COMMAND_ID {"id", "string", "The id that start_command gave.", .required = true}
-#define STEP(help) {"step", "string", .description = help " An id, or ~N for N steps back."}
-
-static const struct tool {
-    const char *name;
-    tool_handler *handle;
-    enum { READS, WRITES, RUNS, STARTS } effect;
-    const char *description; /* or NULL if the tool exists only with --session */
-    struct parameter own_parameters[MAX_OWN_PARAMETERS];
-    const char *in_session; /* the description with --session, or NULL if it is the same */
-} tools[] = {
-    {"run_code", tool_run_code, RUNS,
-     "Run a program in a new container, and get its output and the files that it changed. Files in "
-     "the working directory are kept for later calls; variables are not. Print what you want to "
-     "see. To see a plot, save it in the working directory as a PNG file.",
-     {{"code", "string", "The whole program.", .required = true},
-      {"language", "string", .description = "python (the default), bash, sh or javascript."}},
-     .in_session =
-     "Run a program in the session, a container that stays alive between calls, and get its output "
-     "and the files that changed. Files in the working directory are kept for later calls; "
-     "variables are not. Print what you want to see. To see a plot, save it in the working "
-     "directory as a PNG file."},
-    {"run_command", tool_run_command, RUNS,
-     "Run a shell command in a new container, and get its output and the files that it changed. "
-     "Files in the working directory are kept for later calls; the current folder, exported "
-     "variables and background processes are not.",
-     {SHELL_COMMAND},
-     .in_session =
-     "Run a shell command in the session, a container that stays alive between calls, and get its "
-     "output and the files that changed. Files in the working directory are kept for later calls; "
-     "the current folder and exported variables are not. A process that it leaves in the "
-     "background keeps running, but its output is lost, so use start_command for a server."},
-    {"start_command", tool_start_command, STARTS, NULL,
-     {SHELL_COMMAND,
-      {"wait", "number", .description = "Seconds to wait in case it exits: 1 unless given, and at "
-       "most 30."}},
-     .in_session =
-     "Start a shell command in the background of the session, such as a server, a watcher or a long "
-     "build, and get its id and its first output. Do not end it with '&'. It shares files, memory "
-     "and access with run_command, but has no timeout: it runs until it exits, stop_command stops "
-     "it or the session ends. read_file, list_files and fork see what it writes only after any "
-     "command has ended."},
-    {"read_output", tool_read_output, READS, NULL,
-     {COMMAND_ID,
-      {"wait", "number", .description = "Seconds to wait for new output or the command's end: 0 "
-       "unless given, and at most 30."}},
-     .in_session =
-     "Get what a background command has printed since the last read, and whether it still runs or "
-     "how it ended. Of more than 8 KiB on a stream you get the start and the end, and "
-     "dropped_bytes says how much is missing."},
-    {"stop_command", tool_stop_command, WRITES, NULL,
-     {COMMAND_ID},
-     .in_session =
-     "Kill a background command and the processes that it started, and get its last output and the "
-     "files that changed."},
-    {"write_file", tool_write_file, WRITES,
-     "Create or replace one file in the working directory, with any folders that lead to it.",
-     {{"path", "string", "Relative to the working directory, like src/main.py.", .required = true},
-      {"content", "string", "All of its text.", .required = true, .takes_nul = true},
-      {"base64", "boolean", .description = "Whether content is base64, for a binary file."},
-      {"executable", "boolean", .description = "Whether it may be run as a program."}},
-     .in_session =
-     "Create or replace one file in the working directory, with any folders that lead to it. "
-     "Running programs see the change at once."},
-    {"read_file", tool_read_file, READS,
-     "Read a file of the working directory. Text comes 16 KiB at a time, a picture as an image, and "
-     "anything else as a link.",
-     {{"path", "string", "Relative to the working directory.", .required = true},
-      {"offset", "integer", .description = "The byte to start at: an earlier answer's next_offset."},
-      STEP("To read it as it was after an earlier step.")},
-     .in_session = NULL},
-    {"list_files", tool_list_files, READS,
-     "List one folder of the working directory, with each file's size.",
-     {{"path", "string", .description = "The folder. Leave it out for the top."},
-      {"offset", "integer", .description = "The entry to start at: an earlier answer's next_offset."},
-      STEP("To list it as it was after an earlier step.")},
-     .in_session = NULL},
-    {"history", tool_history, READS,
-     "List the steps so far, newest first, with their ids and outcomes, and the channels that there "
-     "are.",
-     {{"limit", "integer", .description = "How many steps: 20 unless given, and at most 100."},
-      {"before", "integer", .description = "For older steps: an earlier answer's next_before."}},
-     .in_session = NULL},
-    {"fork", tool_fork, WRITES,
-     "Copy the files to a new channel, to try something without touching the original. Then give "
-     "the new name as channel to the other tools.",
-     {{"new_channel", "string", "Its name, of letters, digits, '.', '_' and '-'.", .required = true},
-      STEP("To start from an earlier step.")},
-     .in_session =
-     "Copy the files to a new channel, to try something without touching the original. Then give "
-     "the new name as channel to the other tools. Running processes are not copied."},
-    {"rollback", tool_rollback, WRITES,
-     "Put every file back as it was after an earlier step. Nothing is lost: a rollback is one more "
-     "step, so a second one with no step undoes the first. To go further back, name a step.",
-     {STEP("Where to go back to, if not to before the last step.")},
-     .in_session =
-     "Put every file back as it was after an earlier step. This restarts the session, which ends "
-     "every process in it. No kept file is lost: a rollback is one more step, so a second one with "
-     "no step undoes the first. To go further back, name a step."},
-    {"verify", tool_verify, READS,
-     "Check the signatures and the content of the files as they are now, and of every step that led "
-     "to them.",
-     {{"require", "string", .description = "What else must hold, with commas between: success, "
-       "all-success, no-network, pinned-image, fresh, hermetic, complete."},
-      STEP("To check an earlier step.")},
-     .in_session = NULL},
-};
-/* clang-format on */
 
 int tools_load_policy(const struct mcp_call *call, struct policy *policy, struct limits *limits,
                       struct error *err)
@@ -157,10 +39,15 @@ static const char *description_of(const struct tool *tool, const struct mcp_call
     return call->sessions && tool->in_session ? tool->in_session : tool->description;
 }
 
+static bool runs_code(const struct tool *tool)
+{
+    return tool->effect != READS && tool->effect != WRITES;
+}
+
 /* A session's grants are fixed when it starts, and a background command has no timeout. */
 static bool takes_field(const struct tool *tool, const struct mcp_call *call, const char *key)
 {
-    if (tool->effect == RUNS)
+    if (tool->effect == RUNS || tool->effect == RUNS_ALIKE)
         return !call->sessions || strcmp(key, "grants") != 0;
     return strcmp(key, "channel") == 0 || (tool->effect == STARTS && strcmp(key, "cwd") == 0);
 }
@@ -219,15 +106,14 @@ int tools_list(struct mcp_call *call, json_t **result, struct error *err)
     bool reaches_out = json_object_size(may_ask) > 0 || call->terms->new_session.publish.size > 0 ||
                        call->terms->grants.hosts.size + call->terms->grants.gateways.size > 0;
     json_t *list = json_array();
-    for (const struct tool *tool = tools; tool < tools + COUNT_OF(tools); tool++) {
+    for (const struct tool *tool = tool_table; tool->name; tool++) {
         OWNED_BUFFER text = {0};
-        bool runs_code = tool->effect == RUNS || tool->effect == STARTS;
         if (!description_of(tool, call))
             continue;
         buffer_printf(&text, "%s", description_of(tool, call));
         if (tool->effect == RUNS)
             tool_terms_describe(call, &policy, &limits, &text);
-        if (runs_code && call->sessions)
+        if ((tool->effect == RUNS || tool->effect == STARTS) && call->sessions)
             tool_terms_describe_session(&session_table_settings(call->sessions)->checked, &text);
         if (tool->effect == RUNS && json_object_size(may_ask) > 0)
             buffer_printf(&text, " More can be asked for with grants.");
@@ -235,7 +121,7 @@ int tools_list(struct mcp_call *call, json_t **result, struct error *err)
                                     value_from_lossy(text.data, text.size), "inputSchema",
                                     describe_parameters(tool, call, may_ask), "annotations",
                                     "readOnlyHint", tool->effect == READS, "destructiveHint", false,
-                                    "openWorldHint", runs_code && reaches_out));
+                                    "openWorldHint", runs_code(tool) && reaches_out));
     }
     *result = json_pack("{so}", "tools", list);
     return 0;
@@ -314,19 +200,30 @@ struct touched_channels tools_find_channels(const struct caller *caller, const j
     return touched;
 }
 
-void tool_use_note_new_channel(const struct tool_use *use, const struct entry *entry,
-                               struct buffer *note)
+void tool_use_note_new_channel(struct tool_use *use, const struct entry *entry)
 {
     if (!entry_link_is_set(&entry->previous) &&
         strcmp(use->channel, caller_prefix(use->broker)) != 0)
-        buffer_printf(note, NEW_CHANNEL_NOTE);
+        buffer_printf(&use->note, NEW_CHANNEL_NOTE);
 }
 
-void tool_use_add_note(struct tool_use *use, const struct buffer *note)
+void tool_use_add_text(struct tool_use *use, const char *key, const char *text, size_t size)
 {
-    if (note->size > 0)
-        value_set(&use->answer, "note",
-                  value_from_lossy(note->data, note->size - (note->data[note->size - 1] == ' ')));
+    value_set(&use->answer, key, value_from_lossy(text, size));
+    if (!text_is_utf8(text, size))
+        buffer_printf(&use->note, "Bytes that are not UTF-8 are shown as U+FFFD. edit_file keeps "
+                                  "them, but writing this text would lose them. ");
+}
+
+struct stage_limits tool_use_reading_limits(const struct tool_use *use)
+{
+    return (struct stage_limits){
+        .cancel_fd = use->call->cancel_fd, .time_ms = READING_MS, .cure = "name a path"};
+}
+
+bool tool_use_ran_out_of_time(const struct stage *stage)
+{
+    return clock_ms() - stage->began_ms > stage->limits.time_ms;
 }
 
 bool tools_is_control_byte(char byte)
@@ -352,7 +249,9 @@ static void tool_use_free(struct tool_use *use)
         session_table_give_back(use->call->sessions, use->session);
     buffer_free(&use->ref);
     json_decref(use->answer);
-    json_decref(use->extras);
+    buffer_free(&use->note);
+    json_decref(use->pictures);
+    json_decref(use->links);
 }
 
 /* Replaces a step that is written with ~N by its id. */
@@ -380,6 +279,7 @@ static int apply_in_session(const struct tool *tool, struct tool_use *use, struc
         (err->kind != ERROR_NOT_FOUND && err->kind != ERROR_CONFLICT))
         return -1;
     channel_session_end(use->session, use->broker, NULL);
+    buffer_free(&use->note);
     return tool->handle(use, err);
 }
 
@@ -394,7 +294,9 @@ static int apply(const struct tool *tool, struct tool_use *use, json_t *argument
     buffer_printf(&use->ref, "%s%s", !step[0] || step[0] == '~' ? use->channel : "", step);
     if (buffer_check(&use->ref, err) < 0 || ref_check(use->ref.data, err) < 0)
         return -1;
-    return use->call->sessions ? apply_in_session(tool, use, err) : tool->handle(use, err);
+    if (use->call->sessions)
+        return apply_in_session(tool, use, err);
+    return count_steps_back(use, err) ?: tool->handle(use, err);
 }
 
 /* Takes what the model has yet to be told about the channel's session. A cancelled call gets no
@@ -409,53 +311,38 @@ static struct buffer take_news(struct tool_use *use)
     return news;
 }
 
-/* Returns the size of an error message without any advice to run a command, which a model cannot
- * follow. */
-static size_t size_without_commands(const char *message)
-{
-    const char *command = strstr(message, "'outseal ");
-    const char *cure = command ? memrchr(message, ';', (size_t)(command - message)) : NULL;
-    return cure ? (size_t)(cure - message) : strlen(message);
-}
-
 /* A tool that fails says so in its result and not in a protocol error, so that the model can read
  * the reason. */
 int tools_call(struct mcp_call *call, json_t **result, struct error *err)
 {
     const char *name = value_text(call->params, "name");
-    const struct tool *tool = tools;
-    while (tool < tools + COUNT_OF(tools) &&
-           (strcmp(tool->name, name) != 0 || !description_of(tool, call)))
+    const struct tool *tool = tool_table;
+    while (tool->name && (strcmp(tool->name, name) != 0 || !description_of(tool, call)))
         tool++;
-    if (tool == tools + COUNT_OF(tools))
+    if (!tool->name)
         return error_set(err, ERROR_INVALID, "there is no tool '%s'; tools/list has them", name);
 
     const json_t *given = json_object_get(call->params, "arguments");
     json_auto_t *arguments =
         given && !json_is_null(given) ? json_copy((json_t *)given) : json_object();
     OWNED(tool_use_free)
-    struct tool_use use = {
-        .call = call, .broker = call->broker, .arguments = arguments, .extras = json_array()};
-    OWNED_BUFFER text = {0};
+    struct tool_use use = {.call = call,
+                           .broker = call->broker,
+                           .arguments = arguments,
+                           .runs_code = runs_code(tool),
+                           .pictures = json_array(),
+                           .links = json_array()};
     int outcome = apply(tool, &use, arguments, err);
     OWNED_BUFFER news = take_news(&use);
     if (outcome < 0) {
-        buffer_append(&text, err->message, size_without_commands(err->message));
-        if (news.size > 0)
-            buffer_printf(&text, "\n%.*s", (int)news.size - 1, news.data);
-        *result = json_pack("{s[{ss so}] sb}", "content", "type", "text", "text",
-                            value_from_lossy(text.data, text.size), "isError", true);
+        *result = tool_result_make_failure(err, &news);
         return 0;
     }
     if (news.size > 0) {
-        buffer_printf(&news, "%s", value_text(use.answer, "note"));
-        tool_use_add_note(&use, &news);
+        buffer_append(&news, buffer_text(&use.note), use.note.size);
+        buffer_truncate(&use.note, 0);
+        buffer_append(&use.note, news.data, news.size);
     }
-    if (value_dump(use.answer, JSON_COMPACT, &text, err) < 0 ||
-        json_array_insert_new(use.extras, 0,
-                              json_pack("{ss ss}", "type", "text", "text", text.data)) < 0)
-        return error_memory(err);
-    *result = json_pack("{sO sO sb}", "content", use.extras, "structuredContent", use.answer,
-                        "isError", use.failed);
+    *result = tool_result_make(&use);
     return 0;
 }

@@ -1,8 +1,9 @@
 /* Declares the tools that the Model Context Protocol server gives to a model, and the helpers that
- * they share. The tools run code, read and write files, and list, branch, undo and verify steps.
- * Every answer is limited in size, to spare the model's context. */
+ * they share. The tools run code, read, search and edit files, and list, compare, branch, undo and
+ * verify steps. Every answer is limited in size, to spare the model's context. */
 #pragma once
 
+#include "broker/cache/stage_limits.h"
 #include "broker/mcp/call.h"
 #include "broker/policy/policy.h"
 
@@ -15,16 +16,21 @@ struct tool_use {
     struct buffer ref;               /* the step that was named, or else the channel */
     struct channel_session *session; /* the channel's, or NULL without --session */
 
-    json_t *answer; /* an object, which is sent both as it is and as text */
-    json_t *extras; /* an array of content: pictures and links */
-    bool failed;    /* the tool worked, but the run or check that it made failed */
+    bool runs_code;
+
+    /* tool_result.h makes the result from these. */
+    json_t *answer;     /* an object, which is sent both as it is and as text */
+    struct buffer note; /* sentences for the answer's `note`, each followed by a space */
+    json_t *pictures;
+    json_t *links;
+    bool failed; /* the tool worked, but the run or check that it made failed */
 };
 
 typedef int tool_handler(struct tool_use *use, struct error *err);
 
-tool_handler tool_run_code, tool_run_command, tool_write_file, tool_read_file, tool_list_files,
-    tool_history, tool_fork, tool_rollback, tool_verify, tool_start_command, tool_read_output,
-    tool_stop_command;
+tool_handler tool_run_code, tool_run_command, tool_write_file, tool_edit_file, tool_read_file,
+    tool_list_files, tool_search, tool_diff, tool_history, tool_fork, tool_rollback, tool_verify,
+    tool_start_command, tool_read_output, tool_stop_command;
 
 /* Turns a channel name that the model gave into a full name. "main" is the caller's own channel.
  * Any other name is placed beneath that channel, unless it is there already. */
@@ -42,13 +48,16 @@ uint64_t tool_use_number(const struct tool_use *use, const char *name);
 /* Returns whether the channel has no entry yet, and the call names no step. */
 bool tool_use_is_on_new_channel(const struct tool_use *use);
 
-void tool_use_note_new_channel(const struct tool_use *use, const struct entry *entry,
-                               struct buffer *note);
-/* an empty note adds nothing */
-void tool_use_add_note(struct tool_use *use, const struct buffer *note);
+void tool_use_note_new_channel(struct tool_use *use, const struct entry *entry);
+/* Adds a file's text to the answer, with a note if it is not UTF-8. */
+void tool_use_add_text(struct tool_use *use, const char *key, const char *text, size_t size);
+
+/* Returns the limits for a tool that reads through many files. */
+struct stage_limits tool_use_reading_limits(const struct tool_use *use);
+bool tool_use_ran_out_of_time(const struct stage *stage);
 
 enum {
-    PICTURE_MAX_BYTES = 1024 * 1024,
+    TOOL_TEXT_BYTES = 16 * 1024,     /* One answer has at most this much of a file or a diff. */
     MAX_ARGUMENT_BYTES = 100 * 1024, /* Linux takes no argument of over 128 KiB. */
 };
 
@@ -59,6 +68,9 @@ json_t *tool_run_shell_request(const char *command);
  * the channel's session, which is started if need be. */
 int tool_run_prepare(struct tool_use *use, json_t *document, struct parsed_request *parsed,
                      struct error *err);
+/* Carries out such a request, and makes the answer. It fills a zeroed entry. */
+int tool_run_execute(struct tool_use *use, json_t *document, struct entry *entry,
+                     struct error *err);
 /* Adds text as the answer's stdout or stderr, and replaces its control characters. */
 void tool_run_add_stream(struct tool_use *use, size_t stream, struct buffer *text);
 /* Adds what a run that has ended left: its changed files, links to long logs, and a note. */
@@ -68,5 +80,3 @@ int tool_run_add_results(struct tool_use *use, const struct entry *entry,
 /* Adds a link to a resource. `what` is "stdout", "stderr", or "files/" followed by `path`. */
 void tool_use_add_link(struct tool_use *use, const char *id, const char *what, const char *path,
                        uint64_t size);
-/* Adds the file as an image. Returns 1, or 0 if the file is not a picture or is too large. */
-int tool_use_add_picture(struct tool_use *use, const struct tree_entry *file, struct error *err);

@@ -29,6 +29,7 @@ string(JOIN ", " CPACK_DEBIAN_PACKAGE_DEPENDS
     "libcurl4t64 (>= 7.85) | libcurl4 (>= 7.85)"
     "libgit2-1.9 | libgit2-1.8 | libgit2-1.7 | libgit2-1.5"
     "libmicrohttpd12t64 (>= 0.9.75) | libmicrohttpd12 (>= 0.9.75)"
+    "libpcre2-8-0"
     "libsqlite3-0 (>= 3.37)")
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS ca-certificates)
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "bash-completion, mmdebstrap, python3")

@@ -1,10 +1,12 @@
 /* Implements the commands `serve` and `mcp`. */
 #include <limits.h>
+#include <string.h>
 #include <sys/syscall.h>
 #include <sys/sysinfo.h>
 
 #include "broker/cli/cluster_flags.h"
 #include "broker/cli/run_flags.h"
+#include "broker/grants/venv.h"
 #include "broker/http/server.h"
 #include "broker/mcp/server.h"
 
@@ -135,13 +137,31 @@ static int mcp(struct broker *broker, const struct arguments *arguments, struct 
             arguments_has(arguments, field->flag))
             return error_set(err, ERROR_INVALID, "--%s is about a session; add --session",
                              field->flag);
-    return mcp_serve(broker, terms.channel, &terms, has_sessions, err);
+    struct mcp_settings settings = {
+        .terms = &terms, .has_sessions = has_sessions, .venv = arguments_value(arguments, "venv")};
+    if (!settings.venv)
+        return mcp_serve(broker, &settings, err);
+
+    if (terms.image && strcmp(terms.image, "host") != 0)
+        return error_set(err, ERROR_INVALID,
+                         "--venv needs this host's own libraries; leave out --image");
+    OWNED_BUFFER mounts = {0};
+    OWNED_BUFFER variables = {0};
+    buffer_append(&mounts, buffer_text(&terms.grants.mounts), terms.grants.mounts.size);
+    buffer_append(&variables, buffer_text(terms.variables), terms.variables->size);
+    if (venv_add(settings.venv, terms.home && terms.scratch, &mounts, &variables, err) < 0)
+        return error_wrap(err, "--venv");
+    terms.grants.mounts = mounts;
+    terms.variables = &variables;
+    return mcp_serve(broker, &settings, err);
 }
 
 static const struct flag mcp_flags[] = {
     {"channel", "NAME", "The model sees only this channel, and those beneath it", .letter = 'c'},
     {"session", .help = "Keep a container alive between calls, and offer background commands"},
     RUN_SESSION_FIELDS(RUN_ROW_AS_FLAG),
+    RUN_INPUT_FIELDS(RUN_ROW_AS_FLAG),
+    {"venv", "DIR", .help = "Run Python from this virtual environment, mounted read-only"},
     ENV_FLAG,
     GRANT_FLAGS,
     CONTAINER_FLAGS,
