@@ -1,5 +1,6 @@
-/* Offers files and logs as MCP resources: outseal://ID/files/PATH, outseal://ID/stdout and
- * outseal://ID/stderr. A URI names one step, so its content never changes. */
+/* Offers files, logs and the outputs of cells as MCP resources: outseal://ID/files/PATH,
+ * outseal://ID/stdout, outseal://ID/stderr and outseal://ID/outputs/INDEX. A URI names one step, so
+ * its content never changes. */
 #include <string.h>
 
 #include "artifacts/receipt/json_values.h"
@@ -8,11 +9,13 @@
 #include "broker/channel/channel.h"
 #include "broker/channel/missing_content.h"
 #include "broker/mcp/tools.h"
+#include "broker/view/describe_cell.h"
 #include "broker/view/media_type.h"
 #include "broker/view/retrieve.h"
 
 #define SCHEME "outseal://"
 #define FILES "files/"
+#define OUTPUTS "outputs/"
 #define FIRST_WITH_LINKS "2025-06-18"
 
 enum {
@@ -36,14 +39,27 @@ static json_t *describe_resource(const char *id, const char *what, const char *p
                      path[0] ? media_guess_type(path) : "text/plain", "size", (json_int_t)size);
 }
 
+/* Takes ownership of the resource. */
+static void add_link(struct tool_use *use, json_t *resource)
+{
+    json_auto_t *link = resource;
+    value_set(&link, "type", json_string("resource_link"));
+    if (methods_since(use->call, FIRST_WITH_LINKS))
+        value_push(&use->links, TAKE(link));
+}
+
 void tool_use_add_link(struct tool_use *use, const char *id, const char *what, const char *path,
                        uint64_t size)
 {
-    if (!methods_since(use->call, FIRST_WITH_LINKS))
-        return;
-    json_t *link = describe_resource(id, what, path, size);
-    value_set(&link, "type", json_string("resource_link"));
-    value_push(&use->links, link);
+    add_link(use, describe_resource(id, what, path, size));
+}
+
+void tool_use_add_output_link(struct tool_use *use, const char *id, const char *name,
+                              const char *type, uint64_t size)
+{
+    json_t *resource = describe_resource(id, name, "", size);
+    value_set(&resource, "mimeType", json_string(type));
+    add_link(use, resource);
 }
 
 struct resource_list {
@@ -81,8 +97,22 @@ int resources_list_templates(struct mcp_call *call, json_t **result, struct erro
     return 0;
 }
 
+static int locate_output(const struct broker *broker, const struct entry *entry, const char *index,
+                         struct object *object, struct buffer *type, struct error *err)
+{
+    json_auto_t *cell = NULL;
+    if (describe_cell_find_output(broker, entry, index, object, err) < 0 ||
+        describe_cell(broker, entry, &cell, &(bool){0}, err) < 0)
+        return -1;
+    const json_t *outputs = json_object_get(cell, "outputs");
+    buffer_printf(type, "%s",
+                  value_text(json_array_get(outputs, strtoul(index, NULL, 10)), "mime"));
+    return 0;
+}
+
+/* `type` gets the media type, if one is known. */
 static int locate(const struct broker *broker, const char *uri, struct location *found,
-                  struct object *object, struct error *err)
+                  struct object *object, struct buffer *type, struct error *err)
 {
     const char *id = strncasecmp(uri, SCHEME, strlen(SCHEME)) == 0 ? uri + strlen(SCHEME) : "";
     size_t size = strcspn(id, "/:");
@@ -99,6 +129,10 @@ static int locate(const struct broker *broker, const char *uri, struct location 
                    ? 0
                    : error_set(err, ERROR_NOT_FOUND, "that step ran nothing");
     }
+    if (strncmp(what, OUTPUTS, strlen(OUTPUTS)) == 0)
+        return ref_resolve(broker, buffer_text(&where), &found->entry, err)
+                   ?: locate_output(broker, &found->entry, what + strlen(OUTPUTS), object, type,
+                                    err);
     buffer_printf(&where, ":");
     if (strncmp(what, FILES, strlen(FILES)) != 0 ||
         !http_append_unescaped(&where, what + strlen(FILES), strlen(what) - strlen(FILES)))
@@ -106,6 +140,7 @@ static int locate(const struct broker *broker, const char *uri, struct location 
     if (retrieve_find_file(broker, where.data, STATE_OUTBOX, found, err) < 0)
         return -1;
     *object = (struct object){.digest = found->item.entry.digest, .size = found->item.entry.size};
+    buffer_printf(type, "%s", media_guess_type(buffer_text(&found->path)) ?: "");
     return 0;
 }
 
@@ -114,8 +149,9 @@ int resources_read(struct mcp_call *call, json_t **result, struct error *err)
     const char *uri = value_text(call->params, "uri");
     OWNED_LOCATION found = {0};
     OWNED_BUFFER bytes = {0};
+    OWNED_BUFFER type = {0};
     struct object object;
-    if (locate(call->broker, uri, &found, &object, err) < 0) {
+    if (locate(call->broker, uri, &found, &object, &type, err) < 0) {
         if (err->kind == ERROR_NOT_FOUND && !methods_since(call, FIRST_WITHOUT_HANDSHAKE))
             call->code = RPC_NO_SUCH_RESOURCE;
         return -1;
@@ -133,12 +169,9 @@ int resources_read(struct mcp_call *call, json_t **result, struct error *err)
     /* Escapes could make text larger than the 10 MiB that a client buffers, and base64 cannot. */
     json_auto_t *string = text ? json_string(data) : NULL;
     text = string && json_rpc_size(string) <= MAX_ENCODED_TEXT_BYTES;
-    const char *type = media_guess_type(buffer_text(&found.path));
+    const char *usual = text ? "text/plain" : "application/octet-stream";
     *result = json_pack("{s[{ss ss so}]}", "contents", "uri", uri, "mimeType",
-                        type
-                            ?: text ? "text/plain"
-                                    : "application/octet-stream",
-                        text ? "text" : "blob",
+                        type.size > 0 ? type.data : usual, text ? "text" : "blob",
                         text ? TAKE(string) : value_from_base64(data, bytes.size));
     return 0;
 }

@@ -1,5 +1,5 @@
-/* Implements the MCP tools run_code and run_command. Each builds the same JSON request that an HTTP
- * caller would send. */
+/* Implements the MCP tools run_code and run_command, and what run_cell shares with them. Each
+ * builds the same JSON request that an HTTP caller would send. */
 #include <limits.h>
 #include <string.h>
 
@@ -20,13 +20,18 @@ enum {
     MAX_WITHHELD = 10,
 };
 
-void tool_run_add_stream(struct tool_use *use, size_t stream, struct buffer *text)
+json_t *tool_run_show_output(struct buffer *text)
 {
     /* A control character would take six bytes in JSON, and would tell the model nothing. */
     for (size_t at = 0; at < text->size; at++)
         if (tools_is_control_byte(text->data[at]))
             text->data[at] = '?';
-    value_set(&use->answer, entry_stream_name(stream), value_from_lossy(text->data, text->size));
+    return value_from_lossy(text->data, text->size);
+}
+
+void tool_run_add_stream(struct tool_use *use, size_t stream, struct buffer *text)
+{
+    value_set(&use->answer, entry_stream_name(stream), tool_run_show_output(text));
 }
 
 /* Lists the first files that were left out of the state because they hold a secret. `others` gets
@@ -119,6 +124,9 @@ static int report(struct tool_use *use, const struct entry *entry, const struct 
             return -1;
         tool_run_add_stream(use, i, &text);
     }
+    /* A cell's own pictures come before those that it saved. */
+    if (entry->cell.present && tool_cell_add_result(use, entry, err) < 0)
+        return -1;
     return tool_run_add_results(use, entry, limits, err);
 }
 
@@ -174,8 +182,9 @@ static void shorten_timeout(const struct mcp_call *call, struct run_request *req
         *asked = most;
 }
 
-int tool_run_execute(struct tool_use *use, json_t *document, struct entry *entry, struct error *err)
+int tool_run_execute(struct tool_use *use, json_t *document, struct error *err)
 {
+    OWNED_ENTRY entry = {0};
     OWNED_PARSED_REQUEST parsed = {0};
     OWNED_ANSWER_DEADLINE deadline = {.timer = -1, .either = -1};
     const struct limits *limits = &parsed.request.operator_limits;
@@ -184,26 +193,20 @@ int tool_run_execute(struct tool_use *use, json_t *document, struct entry *entry
         return -1;
     shorten_timeout(use->call, &parsed.request);
     parsed.request.cancel_fd = deadline.either;
-    int result = run_execute(use->broker, &parsed.request, entry, err);
+    int result = run_execute(use->broker, &parsed.request, &entry, err);
     bool is_late = io_is_ready(deadline.timer);
     if (result < 0 && is_late && err->code == ECANCELED)
         return error_set(err, ERROR_BUSY,
                          "nothing was run, because earlier work took the %s in which a call is "
                          "answered; call again",
                          units_time(ANSWER_DEADLINE_MS).text);
-    if (result == 0 && is_late && strcmp(entry->outcome.status, "cancelled") == 0)
+    if (result == 0 && is_late && strcmp(entry.outcome.status, "cancelled") == 0)
         buffer_printf(
             &use->note,
             "It was stopped because a call is answered within %s, which includes its wait "
             "for earlier work. ",
             units_time(ANSWER_DEADLINE_MS).text);
-    return result ?: report(use, entry, limits, err);
-}
-
-static int run(struct tool_use *use, json_t *document, struct error *err)
-{
-    OWNED_ENTRY entry = {0};
-    return tool_run_execute(use, document, &entry, err);
+    return result ?: report(use, &entry, limits, err);
 }
 
 /* Returns a request in which `program` runs `code` from a file of the inbox. */
@@ -224,7 +227,8 @@ json_t *tool_run_shell_request(const char *command)
 
 int tool_run_command(struct tool_use *use, struct error *err)
 {
-    return run(use, tool_run_shell_request(value_text(use->arguments, "command")), err);
+    return tool_run_execute(use, tool_run_shell_request(value_text(use->arguments, "command")),
+                            err);
 }
 
 /* Python looks for modules beside the script, which is in the inbox. PYTHONPATH lets the script
@@ -259,14 +263,14 @@ int tool_run_code(struct tool_use *use, struct error *err)
         if (!strcasestr(languages[i].names, buffer_text(&word)))
             continue;
         if (!file)
-            return run(
+            return tool_run_execute(
                 use, json_pack("{s[ss] ss}", "argv", languages[i].program, "-", "code", code), err);
         json_t *request = run_from_file(languages[i].program, file, code);
         if (strcmp(file, "main.py") == 0)
             value_set(&request, "env", python_path(use));
         else
             value_set(&request, "prefer_bash", json_true());
-        return run(use, request, err);
+        return tool_run_execute(use, request, err);
     }
     return error_set(err, ERROR_INVALID,
                      "'%s' cannot be run; choose python, bash, sh or javascript, or use write_file "

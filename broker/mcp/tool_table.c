@@ -29,6 +29,12 @@ const struct tool tool_table[] = {
      "output and the files that changed. Files in the working directory are kept for later calls; "
      "the current folder and exported variables are not. A process that it leaves in the "
      "background keeps running, but its output is lost, so use start_command for a server."},
+    {"run_cell", tool_run_cell, RUNS_ALIKE,
+     "Run Python as a notebook's cell. Variables and imports are kept for later cells, and fork and "
+     "rollback apply to them. You get the last expression's value, and the pictures from plt.show() "
+     "or display(). Files, limits and access are as for run_code.",
+     {{"code", "string", "The cell. It may use await, !command and %pip.", .required = true}},
+     .in_session = NULL},
     {"start_command", tool_start_command, STARTS, NULL,
      {SHELL_COMMAND,
       {"wait", "number", .description = "Seconds to wait in case it exits: 1 unless given, and at "

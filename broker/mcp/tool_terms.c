@@ -9,13 +9,18 @@
 
 int tool_terms_check_inputs(const struct run_request *terms, struct error *err)
 {
-    static const char *const taken[] = {"main.py", "main.sh", "code"};
+    static const char *const taken[] = {"main.py", "main.sh", "code", ".cell.py", ".cell-runner"};
     for (size_t i = 0; i < COUNT_OF(taken); i++)
         if (environment_find(terms->inputs, taken[i]))
             return error_set(
                 err, ERROR_INVALID,
                 "/inbox/%s is where the model's code goes; give the input another name", taken[i]);
     return 0;
+}
+
+bool tool_terms_keep_home(const struct mcp_call *call, const struct policy *policy)
+{
+    return call->terms->home && call->terms->scratch && !policy_forbids_scratch(policy);
 }
 
 void tool_terms_describe(const struct mcp_call *call, const struct policy *policy,
@@ -30,7 +35,7 @@ void tool_terms_describe(const struct mcp_call *call, const struct policy *polic
                               ? " $HOME is kept too, with what pip, npm -g, go, cargo and the like "
                                 "install there. /tmp lasts only as long as the session."
                               : " $HOME and /tmp last only as long as the session.");
-    else if (terms->home && has_scratch)
+    else if (tool_terms_keep_home(call, policy))
         buffer_printf(to, " $HOME is kept too, with what pip, npm -g, go, cargo and the like "
                           "install there, but /tmp is not.");
     else

@@ -12,3 +12,4 @@ void tool_terms_describe(const struct mcp_call *call, const struct policy *polic
 void tool_terms_describe_session(const struct session_terms *terms, struct buffer *to);
 /* Refuses an input of the operator's whose name the tools need. */
 int tool_terms_check_inputs(const struct run_request *terms, struct error *err);
+bool tool_terms_keep_home(const struct mcp_call *call, const struct policy *policy);

@@ -113,6 +113,10 @@ int tools_list(struct mcp_call *call, json_t **result, struct error *err)
         buffer_printf(&text, "%s", description_of(tool, call));
         if (tool->effect == RUNS)
             tool_terms_describe(call, &policy, &limits, &text);
+        if (tool->handle == tool_run_cell && !tool_terms_keep_home(call, &policy))
+            buffer_printf(&text, call->sessions
+                                     ? " Here variables last only as long as the session."
+                                     : " But here no variable is kept, because $HOME is not.");
         if ((tool->effect == RUNS || tool->effect == STARTS) && call->sessions)
             tool_terms_describe_session(&session_table_settings(call->sessions)->checked, &text);
         if (tool->effect == RUNS && json_object_size(may_ask) > 0)

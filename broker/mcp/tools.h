@@ -28,9 +28,9 @@ struct tool_use {
 
 typedef int tool_handler(struct tool_use *use, struct error *err);
 
-tool_handler tool_run_code, tool_run_command, tool_write_file, tool_edit_file, tool_read_file,
-    tool_list_files, tool_search, tool_diff, tool_history, tool_fork, tool_rollback, tool_verify,
-    tool_start_command, tool_read_output, tool_stop_command;
+tool_handler tool_run_code, tool_run_cell, tool_run_command, tool_write_file, tool_edit_file,
+    tool_read_file, tool_list_files, tool_search, tool_diff, tool_history, tool_fork, tool_rollback,
+    tool_verify, tool_start_command, tool_read_output, tool_stop_command;
 
 /* Turns a channel name that the model gave into a full name. "main" is the caller's own channel.
  * Any other name is placed beneath that channel, unless it is there already. */
@@ -68,11 +68,14 @@ json_t *tool_run_shell_request(const char *command);
  * the channel's session, which is started if need be. */
 int tool_run_prepare(struct tool_use *use, json_t *document, struct parsed_request *parsed,
                      struct error *err);
-/* Carries out such a request, and makes the answer. It fills a zeroed entry. */
-int tool_run_execute(struct tool_use *use, json_t *document, struct entry *entry,
-                     struct error *err);
-/* Adds text as the answer's stdout or stderr, and replaces its control characters. */
+/* Carries out such a request, and makes the answer. */
+int tool_run_execute(struct tool_use *use, json_t *document, struct error *err);
+/* Returns the code's output as a string, after replacing its control characters in place. */
+json_t *tool_run_show_output(struct buffer *text);
+/* Adds such a string as the answer's stdout or stderr. */
 void tool_run_add_stream(struct tool_use *use, size_t stream, struct buffer *text);
+/* Adds a cell's value, outputs and lost variables to an answer that has its streams. */
+int tool_cell_add_result(struct tool_use *use, const struct entry *entry, struct error *err);
 /* Adds what a run that has ended left: its changed files, links to long logs, and a note. */
 int tool_run_add_results(struct tool_use *use, const struct entry *entry,
                          const struct limits *limits, struct error *err);
@@ -80,3 +83,6 @@ int tool_run_add_results(struct tool_use *use, const struct entry *entry,
 /* Adds a link to a resource. `what` is "stdout", "stderr", or "files/" followed by `path`. */
 void tool_use_add_link(struct tool_use *use, const char *id, const char *what, const char *path,
                        uint64_t size);
+/* Adds a link to an output of a cell. `name` is "outputs/" followed by its index. */
+void tool_use_add_output_link(struct tool_use *use, const char *id, const char *name,
+                              const char *type, uint64_t size);
