@@ -9,7 +9,10 @@ import subprocess
 from harness import DEADLINE, cgroups_of, processes_with, unique_seconds, wait_for
 
 MODERN = "2026-07-28"
-TOOLS = "run_code run_command write_file read_file list_files history fork rollback verify"
+TOOLS = (
+    "run_code run_command run_cell write_file edit_file read_file list_files search diff history "
+    "fork rollback verify"
+)
 
 
 class Tools:
@@ -57,6 +60,7 @@ class McpClient(Tools):
         box.setup = usual
         client = {} if name is None else {"clientInfo": {"name": name, "version": "1"}}
         self.ids = itertools.count()
+        self.longest_line = 0
         self.meta = {}
         if version == MODERN:
             fields = {"protocolVersion": version} | client
@@ -73,7 +77,9 @@ class McpClient(Tools):
         self.write(json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n")
 
     def receive(self):
-        return json.loads(self.process.stdout.readline())
+        line = self.process.stdout.readline()
+        self.longest_line = max(self.longest_line, len(line))
+        return json.loads(line)
 
     def begin(self, method, params):
         self.send(id=(number := next(self.ids)), method=method, params=self.meta | params)
@@ -97,9 +103,16 @@ class McpClient(Tools):
         self.send(method="notifications/cancelled", params={"requestId": self.last})
 
     def close(self):
+        """Ends the server, and returns its log."""
         self.process.stdin.close()
         assert self.process.wait(DEADLINE) == 0
-        assert re.fullmatch(rb"(outseal: made a new store .*\n)?", self.process.stderr.read())
+        log = self.process.stderr.read().decode()
+        assert re.fullmatch(r"(outseal: (made a new store|the model works in) .*\n)*", log)
+        return log
+
+
+def kinds(result):
+    return [item["type"] for item in result["content"]]
 
 
 def do_a_job(client, box):
@@ -112,7 +125,9 @@ def do_a_job(client, box):
     assert client.use("read_file", path="sum")["text"] == "7\n"
 
     plot = "import matplotlib.pyplot as p; p.plot([3, 4]); p.savefig('my plot.png')"
-    content = {item["type"]: item for item in client.call("run_code", code=plot)["content"]}
+    result = client.call("run_code", code=plot)
+    assert not result.get("structuredContent")  # Some clients would then hide the picture.
+    content = {item["type"]: item for item in result["content"]}
     (read,) = client.ask("resources/read", {"uri": content["resource_link"]["uri"]})["contents"]
     assert content["image"]["mimeType"] == read["mimeType"] == "image/png"
     picture = box.out("cat", f"{client.channel}:my plot.png")
@@ -126,6 +141,35 @@ def do_a_job(client, box):
     assert client.use("history")["steps"][1]["what"] == code
     assert client.use("verify", require="all-success,no-network")["entries"] == 4
     assert box.json("show", client.channel)["caller"] == "mcp"
+
+
+NOISE = """
+import os, PIL.Image
+for name, side in ("a", 400), ("b", 200), ("c", 450), ("d", 200), ("e", 600):
+    PIL.Image.frombytes("RGB", (side, side), os.urandom(3 * side * side)).save(f"{name}.png")
+print('"' * 9000)
+"""
+
+
+def show_large_pictures(client):
+    """Makes more pictures than one answer has room for."""
+    result = client.call("run_code", code=NOISE)
+    assert kinds(result).count("resource_link") == 6 and len(json.dumps(result)) < 1_000_000
+    assert kinds(result).count("image") == 2
+    note = json.loads(result["content"][0]["text"])["note"]
+    assert "no room for the picture c.png" in note and "no room for the picture a.png" in note
+    assert "image" in kinds(client.call("read_file", path="c.png"))
+    assert "smaller copy" in client.use("read_file", path="e.png")["note"]
+
+
+def read_large_text(client):
+    """Reads files that escapes would make longer than a client's buffer."""
+    code = "open('cyrillic', 'w').write('я' * 2**21); open('control', 'w').write('\\1' * 2**22)"
+    links = client.call("run_code", code=code)["content"][1:]
+    control, cyrillic = (
+        client.ask("resources/read", {"uri": link["uri"]})["contents"][0] for link in links
+    )
+    assert cyrillic["text"] == "я" * 2**21 and base64.b64decode(control["blob"]) == b"\1" * 2**22
 
 
 def use_a_background_command(client, box):

@@ -265,7 +265,9 @@ def test_what_models_take_for_granted(connect):
     assert model.use("run_command", command="./t")["stdout"] == "2\n"
     assert "new" in model.use("run_command", command="true", channel="typo")["note"]
     assert "outseal" not in model.call("read_file", fails=True, path="u")["content"][0]["text"]
-    result = model.call("run_command", command="touch $(seq 100); echo GIF89a >plot.gif")
+    result = model.call(
+        "run_command", command=r"touch $(seq 100); printf 'GIF89a\1\0\1\0' >plot.gif"
+    )
     assert [item["type"] for item in result["content"]].count("image") == 1
     assert result["content"][-1]["name"] == "plot.gif"
 

@@ -236,7 +236,7 @@ def test_steps_are_counted_as_the_model_made_them(connect, solo):
     model.sleep()
     assert model.use("rollback")["files_of"] == first
     assert model.sh("cat f")["stdout"] == "1\n"
-    assert model.use("rollback", step="~2")["files_of"] == second
+    assert model.use("rollback", step="~1")["files_of"] == second
     for expected in "1\n", "2\n":
         model.use("rollback")
         assert model.text() == expected
@@ -246,8 +246,12 @@ def test_steps_are_counted_as_the_model_made_them(connect, solo):
     model = connect()
     rows = model.use("history", limit=100)["steps"]
     steps = [row for row in rows if row.get("counts_as_step", True)]
-    assert [row["outcome"] for row in steps].count("reset") == 4 and len(steps) == 8
-    assert [row["outcome"] for row in rows if row not in steps] == ["cancelled"] * 2
+    assert [row["outcome"] for row in steps].count("reset") == 4 and len(steps) == 7
+    assert [row["outcome"] for row in rows if row not in steps] == [
+        "exit 0",
+        "cancelled",
+        "cancelled",
+    ]
     assert (steps[0]["id"], steps[0]["background"]) == (job["id"], True)
     page = model.use("history", limit=3)
     assert page["steps"] + model.use("history", before=page["next_before"])["steps"] == rows
@@ -264,13 +268,13 @@ def test_undoing_a_rollback_brings_back_what_was_not_sealed_yet(model):
     assert model.text() == "1\n" and not processes_with(mark)
     model.use("rollback")
     assert model.text() == "late\n"
-    (end,) = [row for row in model.use("history")["steps"] if "counts_as_step" in row]
+    end = next(row for row in model.use("history")["steps"] if "counts_as_step" in row)
     assert end["what"] == "the end of the session, with what it had written"
 
 
 def test_a_wrong_step_changes_nothing(model, solo):
     theirs = solo.sh("true", channel="theirs")["id"]
-    model.sh("true")
+    model.sh("touch f")
     _, mark = model.sleep()
     before = solo.json("log")
     for step, says in [("~2", "the first is ~1"), (theirs, "no channel or id"), ("~x", "REF")]:
@@ -355,7 +359,7 @@ def test_a_fixed_host_port_is_the_main_channels_when_it_is_free(connect):
         answer = model.sh("true")
         assert address_in(answer) != fixed and "taken" in answer["note"]
     assert address_in(model.sh("true", channel="other")) != fixed
-    assert address_in(model.use("rollback")) == fixed
+    assert address_in(model.use("rollback", step=answer["id"])) == fixed
     assert f"port {port} of the host is taken" in model.close()
 
 

@@ -8,10 +8,13 @@ const root = modern ? "@modelcontextprotocol/client" : "@modelcontextprotocol/sd
 const { Client } = require(modern ? root : `${root}/index.js`);
 const { StdioClientTransport } = require(modern ? `${root}/stdio` : `${root}/stdio.js`);
 
+// With this variable, the SDK passes on only the few variables that it does by default.
+const inheritsFew = process.env.BRIDGE_DEFAULT_ENV;
+
 async function main() {
   const options = modern ? { versionNegotiation: { mode: "auto" } } : {};
   const client = new Client({ name: "bridge", version: "1" }, options);
-  const transport = new StdioClientTransport({ command, args, env: process.env });
+  const transport = new StdioClientTransport({ command, args, env: inheritsFew ? undefined : process.env });
   let version;
   transport.setProtocolVersion ??= (agreed) => (version = agreed);
   await client.connect(transport);
@@ -19,12 +22,16 @@ async function main() {
 
   const names = { "tools/list": "listTools", "tools/call": "callTool", "resources/read": "readResource" };
   let controller;
+  let reportsProgress = false;
   for await (const line of readline.createInterface({ input: process.stdin })) {
     const [method, params] = JSON.parse(line);
     if (method === "start") {
       controller = new AbortController();
-      const rest = [...(modern ? [] : [undefined]), { signal: controller.signal }];
+      const onprogress = (update) => reportsProgress && console.log(JSON.stringify(update));
+      const rest = [...(modern ? [] : [undefined]), { signal: controller.signal, onprogress }];
       client.callTool({ name: "run_command", arguments: params }, ...rest).catch(() => {});
+    } else if (method === "progress") {
+      reportsProgress = params;
     } else if (method === "cancel") {
       controller.abort();
     } else {
