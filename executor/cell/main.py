@@ -1,29 +1,64 @@
-"""Runs the cell that the command line names, and reports its result on descriptor 3."""
+"""Runs the cell that the command line names: CODE_FILE [--in-session] [--stay].
 
-import ast
+With --stay, the cell starts in this process's folder instead of the saved one. The result goes to
+descriptor 3.
+"""
+
+from __future__ import annotations
+
+import gc
+import io
 import os
 import sys
-import traceback
+
+from . import result, secret_values
+
+RESULT_DESCRIPTOR = 3
 
 
-def send(header: str, payload: str = "") -> None:
-    os.write(3, b"\0\1" + header.encode() + b"\n" + payload.encode().replace(b"\0", b"\0\0"))
+def _open_descriptors() -> int:
+    try:
+        return len(os.listdir("/proc/self/fd"))
+    except OSError:
+        return -1
+
+
+def _flush_open_files() -> None:
+    for value in gc.get_objects():
+        if type(value) in (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom):
+            try:
+                value.flush()
+            except (OSError, ValueError):
+                continue
+
+
+def _run_alone(code: bytes, stays: bool) -> int:
+    from .interpreter import Interpreter
+
+    secret_values.learn()
+    result.open_pipe(RESULT_DESCRIPTOR)
+    descriptors = _open_descriptors()
+    interpreter = Interpreter(in_session=False)
+    status = interpreter.run_cell(code, stays)
+    # The saved objects live on, so their finalizers must not run. The others end here, and what
+    # they have buffered is written.
+    if descriptors < 0 or _open_descriptors() != descriptors:
+        _flush_open_files()
+        for name in interpreter.unsaved:
+            interpreter.namespace.pop(name, None)
+        gc.collect()
+    return status
 
 
 def main() -> None:
-    with open(sys.argv[1], "rb") as file:
-        source = file.read()
-    namespace = {"__name__": "__main__"}
-    try:
-        tree = ast.parse(source, "<cell>")
-        last = tree.body.pop() if tree.body and isinstance(tree.body[-1], ast.Expr) else None
-        exec(compile(tree, "<cell>", "exec"), namespace)
-        if isinstance(last, ast.Expr):
-            value = eval(compile(ast.Expression(last.value), "<cell>", "eval"), namespace)
-            if value is not None:
-                send("text", repr(value))
-    except Exception as error:
-        send("exception " + type(error).__name__, str(error))
-        send("traceback", traceback.format_exc())
-        traceback.print_exc()
-        sys.exit(1)
+    path, *flags = sys.argv[1:]
+    with open(path, "rb") as file:
+        code = file.read()
+    if "--in-session" in flags:
+        from .session import run_in_kernel
+
+        status = run_in_kernel(code, "--stay" in flags, RESULT_DESCRIPTOR)
+    else:
+        status = _run_alone(code, "--stay" in flags)
+    # An ordinary exit would wait for the cell's threads, which a notebook does not.
+    os._exit(status)
