@@ -8,6 +8,7 @@ arrays by name, so their names and arguments are part of the format.
 from __future__ import annotations
 
 import _pickle
+import itertools
 import operator
 import sys
 
@@ -26,8 +27,8 @@ if TYPE_CHECKING:
 OWN_FILE_BYTES = 16 << 10
 # An array of only these needs no search for shared objects, since none of them can change.
 PLAIN_ITEMS = {
-    *(f"builtins.{name}" for name in "str bytes int float bool NoneType".split()),
-    *(f"datetime.{name}" for name in "date time datetime timedelta".split()),
+    *(f"builtins.{name}" for name in ["str", "bytes", "int", "float", "bool", "NoneType"]),
+    *(f"datetime.{name}" for name in ["date", "time", "datetime", "timedelta"]),
     *("decimal.Decimal", "numpy.str_", "numpy.float64", "numpy.int64"),
 }
 PLAIN_PANDAS_ITEMS = ("NAType", "NaTType", "Timestamp", "Timedelta")
@@ -96,14 +97,13 @@ def fill_objects(owner: Any, items: list[Any]) -> None:
         flat[position] = item
 
 
-def fill_plain_objects(owner: Any, names: list[str]) -> None:
+def fill_plain_objects(owner: Any, columns: list[list[str]]) -> None:
     numpy = imports.load("numpy")
-    with rebuild.folder.open_pickle(names) as file:
-        items, is_nan = _pickle.load(file)
-    flat = _in_memory_order(owner)
-    flat[:] = items
-    if is_nan:
-        flat[numpy.frombuffer(is_nan, bool)] = numpy.array([numpy.nan], object)
+    for column, names in zip(_in_memory_order(owner).reshape(len(columns), -1), columns):
+        with rebuild.folder.open_pickle(names) as file:
+            column[:], is_nan = _pickle.load(file)
+        if is_nan:
+            column[numpy.frombuffer(is_nan, bool)] = numpy.array([numpy.nan], object)
 
 
 def finish_array(array: Any, state: tuple[Any, bool, dict[str, Any]]) -> None:
@@ -119,39 +119,48 @@ def _is_plain_item(kind: type) -> bool:
     return full_name(kind) in PLAIN_ITEMS or is_from_pandas and kind.__name__ in PLAIN_PANDAS_ITEMS
 
 
-def _store_plain_objects(pickler: Pickler, items: list[Any], has_floats: bool) -> list[str]:
+def _store_column(pickler: Pickler, items: list[Any]) -> list[str]:
     """Pickles the items apart, so that their bytes do not depend on what was pickled before."""
-    nan = imports.load("numpy").nan
     # Code often finds missing values with `is numpy.nan`, and pickle would make new floats.
-    is_nan = bytes(map(operator.is_, items, [nan] * len(items))) if has_floats else b""
+    is_nan = bytes(map(operator.is_, items, itertools.repeat(imports.load("numpy").nan)))
     writer = files.PickleWriter(pickler.writer.folder, pickler.writer.allowance)
-    _pickle.dump((items, is_nan), writer, files.PROTOCOL)
+    _pickle.dump((items, is_nan if 1 in is_nan else b""), writer, files.PROTOCOL)
     pickler.writer.allowance = writer.allowance
     return writer.finish()
+
+
+def _store(pickler: Pickler, source: Any) -> list[list[str]] | None:
+    """Stores an array's items in files, and returns None if they belong in the pickle instead."""
+    if source.nbytes < OWN_FILE_BYTES:
+        return None
+    if not source.dtype.hasobject:
+        memory = memoryview(_bytes_of(source))
+        pickler.writer.admit(memory)
+        return [[pickler.writer.folder.put(memory)]]
+    flat = _in_memory_order(source)
+    if not all(map(_is_plain_item, set(map(type, flat)))):
+        return None
+    # pandas joins columns into one array as it sees fit, which should not change their files.
+    length = source.shape[source.strides.index(source.itemsize)]
+    is_long = length * source.itemsize >= OWN_FILE_BYTES
+    columns = flat.reshape(-1, length) if is_long else [flat]
+    return [_store_column(pickler, column.tolist()) for column in columns]
 
 
 def _contents(pickler: Pickler, owner: Any, source: Any) -> Call:
     """Returns the call that fills `owner` with the items of `source`."""
     stored = pickler.shared.stored_arrays
     if id(owner) not in stored:
-        if owner.dtype.hasobject:
-            items = _in_memory_order(source).tolist()
-            kinds = set(map(type, items))
-            if owner.nbytes < OWN_FILE_BYTES or not all(map(_is_plain_item, kinds)):
-                return Call(fill_objects, owner, items)
-            names = _store_plain_objects(pickler, items, float in kinds)
-        else:
-            memory = memoryview(_bytes_of(source))
-            if owner.nbytes < OWN_FILE_BYTES:
-                return Call(fill_bytes, owner, bytes(memory))
-            pickler.writer.admit(memory)
-            names = [pickler.writer.folder.put(memory)]
-        stored[id(owner)] = owner, names
-    names = stored[id(owner)][1]
-    pickler.files.update(names)
+        stored[id(owner)] = owner, _store(pickler, source)
+    columns = stored[id(owner)][1]
+    if columns is None and owner.dtype.hasobject:
+        return Call(fill_objects, owner, _in_memory_order(source).tolist())
+    if columns is None:
+        return Call(fill_bytes, owner, _bytes_of(source).tobytes())
+    pickler.files.update(*columns)
     if owner.dtype.hasobject:
-        return Call(fill_plain_objects, owner, list(names))
-    return Call(fill_bytes, owner, names[0])
+        return Call(fill_plain_objects, owner, list(map(list, columns)))
+    return Call(fill_bytes, owner, columns[0][0])
 
 
 def _reduce_mapped_file(array: Any) -> Reduced:
@@ -201,6 +210,15 @@ def join_references(holder: Any, references: Any) -> None:
         references.add_reference(holder)
 
 
+def _reduce_table(table: Any) -> Any:
+    """Adds the attributes that a cell gave to a table, which pandas would leave out."""
+    reduced = table.__reduce_ex__(files.PROTOCOL)
+    for name, value in vars(table).items():
+        if not name.startswith("_") and not hasattr(type(table), name):
+            reduced[2].setdefault(name, value)
+    return reduced
+
+
 def reduce_pandas_part(value: Any) -> Any:
     """Keeps pandas' record of which blocks share memory, from which it knows to copy on write."""
     name = type(value).__name__
@@ -208,6 +226,8 @@ def reduce_pandas_part(value: Any) -> Any:
         return type(value), ()
     if name == "SingleBlockManager":
         return type(value), (value.blocks[0], value.axes[0])
+    if isinstance(value, (sys.modules["pandas"].DataFrame, sys.modules["pandas"].Series)):
+        return _reduce_table(value)
     is_index = isinstance(value, sys.modules["pandas"].Index)
     references = getattr(value, "_references" if is_index else "refs", None)
     reduced = value.__reduce__()

@@ -192,7 +192,7 @@ class PickleWriter:
 
     def write(self, written: Any) -> None:
         # The pickler never divides a string between two writes, so each is searched by itself.
-        data = _pickle.PickleBuffer(written).raw()  # type: ignore[attr-defined]
+        data = _pickle.PickleBuffer(written).raw()
         self.admit(data)
         if self.discards:
             return

@@ -39,9 +39,9 @@ def _release_streams() -> None:
 
 
 def _take_streams(descriptors: list[int]) -> None:
-    for number, descriptor in enumerate(descriptors[:3]):
+    for number, descriptor in enumerate(descriptors):
         os.dup2(descriptor, number)
-    result.open_pipe(os.dup(descriptors[3]))
+    result.open_pipe()
     # The old reader may hold input that was meant for an earlier cell.
     stdin = open(0, encoding="utf-8", errors="surrogateescape", closefd=False)  # noqa: SIM115
     vars(sys).update(stdin=stdin, __stdin__=stdin)

@@ -36,6 +36,8 @@ class Unpickler(_pickle.Unpickler):
             return imports.load(details[0])
         if kind == "globals":
             return vars(imports.load(details[0]))
+        if kind == "constant":
+            return rebuild.constant(*details)
         key = details[0], details[1]
         if key not in self.module_globals:
             self.module_globals[key] = rebuild.module_global(*details)

@@ -13,7 +13,6 @@ import sys
 
 from . import result, secret_values
 
-RESULT_DESCRIPTOR = 3
 
 
 def _open_descriptors() -> int:
@@ -36,7 +35,6 @@ def _run_alone(code: bytes, stays: bool) -> int:
     from .interpreter import Interpreter
 
     secret_values.learn()
-    result.open_pipe(RESULT_DESCRIPTOR)
     descriptors = _open_descriptors()
     interpreter = Interpreter(in_session=False)
     status = interpreter.run_cell(code, stays)
@@ -54,10 +52,11 @@ def main() -> None:
     path, *flags = sys.argv[1:]
     with open(path, "rb") as file:
         code = file.read()
+    result.open_pipe()
     if "--in-session" in flags:
         from .session import run_in_kernel
 
-        status = run_in_kernel(code, "--stay" in flags, RESULT_DESCRIPTOR)
+        status = run_in_kernel(code, "--stay" in flags)
     else:
         status = _run_alone(code, "--stay" in flags)
     # An ordinary exit would wait for the cell's threads, which a notebook does not.

@@ -40,6 +40,15 @@ class ModuleGlobals:
         return None
 
 
+def string_constants(module: str) -> dict[int, tuple[str, str, str, bytes]]:
+    """Returns persistent ids for a module's constants, such as argparse.SUPPRESS, by their id."""
+    return {
+        id(value): ("constant", module, name, value.encode(errors="surrogatepass"))
+        for name, value in imports.globals_of(sys.modules.get(module)).copy().items()
+        if type(value) is str and 1 < len(value) < 100 and type(name) is str and name.isupper()
+    }
+
+
 def is_importable(definition: Any) -> bool:
     """Returns whether a function or a class can be found again by its module and its name."""
     module = getattr(definition, "__module__", None)

@@ -14,7 +14,7 @@ import types
 
 from . import execution, files, imports, lost, reducers
 from .lost import Lost
-from .module_globals import ModuleGlobals, is_importable
+from .module_globals import ModuleGlobals, is_importable, string_constants
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -30,10 +30,13 @@ VALUE_CLASSES = {
     *("datetime.date", "datetime.time", "datetime.timedelta", "pathlib.PurePath"),
     *("numpy.dtype", "numpy.number", "numpy.character", "logging.Logger"),
 }
-PANDAS_PARTS = ("Block", "BlockValuesRefs", "SingleBlockManager", "Index")
+PANDAS_PARTS = ("Block", "BlockValuesRefs", "SingleBlockManager", "Index", "NDFrame")
 INSTANCE_HOOKS = ("__new__", "__getattr__", "__getattribute__", "__slots__")
 # Bytecode, and the inner parts of a class, are valid only for the Python that made them.
-THIS_PYTHON = "{}.{}".format(*sys.version_info), sys.modules["_frozen_importlib_external"].MAGIC_NUMBER
+THIS_PYTHON = (
+    "{}.{}".format(*sys.version_info),
+    sys.modules["_frozen_importlib_external"].MAGIC_NUMBER,
+)
 
 
 class SharedState:
@@ -50,8 +53,14 @@ class SharedState:
         self.filenames: set[str] = set()
         self.mentioned: set[str] = set()
         # arrays.py keeps these, by the id of the array that owns the memory.
-        self.stored_arrays: dict[int, tuple[object, list[str]]] = {}
+        self.stored_arrays: dict[int, tuple[object, list[list[str]] | None]] = {}
         self.sole_views: dict[int, object] = {}
+        self._constants: dict[str, dict[int, Any]] = {}
+
+    def constants(self, module: str) -> dict[int, Any]:
+        if module not in self._constants:
+            self._constants[module] = string_constants(module)
+        return self._constants[module]
 
     def about(self, kind: type) -> tuple[type, bool, Reducer]:
         """Returns a class, whether its instances are mere values, and the reducer for them."""
@@ -80,6 +89,9 @@ class Pickler(_pickle.Pickler):
         self.files: set[str] = set()
         self.needs_this_python = False
         self.last_class: type = object
+        # Code may compare the constants of the cells, or of an instance's module, with `is`.
+        self.constants = dict(shared.constants("__main__"))
+        self.classes_met: set[int] = set()
 
     def write(self, values: list[Any]) -> None:
         try:
@@ -97,8 +109,10 @@ class Pickler(_pickle.Pickler):
 
     def persistent_id(self, value: Any) -> Any:
         kind = type(value)
+        if kind is str:
+            return self.constants.get(id(value))
         # A NaN goes on, because code compares numpy.nan and math.nan with `is`.
-        if kind is str or type(kind) is type and kind in ATOMS and value == value:
+        if type(kind) is type and kind in ATOMS and value == value:
             return None
         key = id(value)
         if key in self.seen:
@@ -162,7 +176,7 @@ class Pickler(_pickle.Pickler):
             self.shared.own_globals[module, name] = value
             return None
         contents = None
-        if kind in reducers.CONTAINERS and module != "sys" and not name.startswith("_"):
+        if kind in (list, dict, set) and module != "sys" and not name.startswith("_"):
             items = [*value, *value.values()] if kind is dict else value
             if ATOMS.issuperset(map(type, items)):
                 contents = value.copy()
@@ -177,6 +191,9 @@ class Pickler(_pickle.Pickler):
             is_function = kind is types.FunctionType
             return (reducers.reduce_function if is_function else reducers.reduce_class)(value)
         self.last_class = kind
+        if id(kind) not in self.classes_met:
+            self.classes_met.add(id(kind))
+            self.constants.update(self.shared.constants(str(kind.__module__)))
         return self.shared.about(kind)[2](self, value)
 
 
@@ -204,8 +221,9 @@ def _reduce_as_usual(pickler: Pickler, value: Any) -> Any:
 
 
 def _reduce_simple_instance(pickler: Pickler, value: Any) -> Any:
-    """Leaves an instance to pickle, which is faster, unless a variable is its `__dict__`."""
-    if id(getattr(value, "__dict__", value)) in pickler.shared.variable_ids:
+    """Leaves an instance to pickle, which is faster, unless something else holds its `__dict__`."""
+    # The instance and the argument are two references.
+    if sys.getrefcount(value.__dict__) > 2:
         return reducers.reduce_instance(value, object)
     return NotImplemented
 
@@ -248,6 +266,6 @@ def _choose_reducer(kind: type, ancestors: list[str]) -> Reducer:
     if built_in_base is object and not is_hooked:
         return _reduce_simple_instance
     is_users = is_saved_class or imports.own_file(sys.modules.get(kind.__module__))
-    if is_users or issubclass(kind, BaseException):
+    if is_users or issubclass(kind, BaseException) or ancestors[0] == "collections.Counter":
         return lambda pickler, value: reducers.reduce_instance(value, built_in_base)
     return _reduce_as_usual

@@ -50,6 +50,12 @@ def new_cached_function(function: Any, parameters: dict[str, Any]) -> Any:
     return imports.load("functools").lru_cache(**parameters)(function)
 
 
+def new_type_alias(name: str, value: object, parameters: object) -> Any:
+    """An alias takes its module from the code that makes it."""
+    names = {"__name__": "__main__", "typing": imports.load("typing")}
+    return eval("typing.TypeAliasType(name, value, type_params=parameters)", names, locals())
+
+
 def new_class(metaclass: Any, name: str, bases: tuple[type, ...], body: dict[str, Any]) -> Any:
     """Makes an empty class, without running again the hooks that a cell's classes have."""
     hooks = {
@@ -88,9 +94,12 @@ def new_instance(kind: type, base: Any, *arguments: object) -> Any:
 
 
 def fill_instance(instance: Any, state: tuple[Any, Any, Any, Any]) -> None:
-    base, items, attributes, slots = state
-    if items is not None:
-        (base.extend if base is list else base.update)(instance, items)
+    base, contents, attributes, slots = state
+    if base.__name__ == "OrderedDict":  # Its __init__ would call the class's own __setitem__.
+        for key, value in contents[0]:
+            base.__setitem__(instance, key, value)
+    elif contents is not None:
+        base.__init__(instance, *contents)
     if attributes is not None:
         object.__setattr__(instance, "__dict__", attributes)
     for slot, value in slots:
@@ -118,6 +127,13 @@ def module_global(module: str, name: str, kind: str, contents: Any) -> Any:
         container.clear()
         (container.extend if kind == "list" else container.update)(contents)
     return value
+
+
+def constant(module: str, name: str, data: bytes) -> str:
+    """Returns the one string object that a constant has, since code may compare it with `is`."""
+    text = sys.intern(data.decode(errors="surrogatepass"))
+    held = imports.globals_of(imports.load(module)).get(name)
+    return held if type(held) is str and held == text else text
 
 
 def replace_module_global(module: str, name: str, value: object) -> None:

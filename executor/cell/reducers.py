@@ -29,9 +29,18 @@ FUNCTION_ATTRIBUTES = (
     *("__defaults__", "__kwdefaults__", "__type_params__"),
 )
 METHOD_TYPES = (types.FunctionType, classmethod, staticmethod, property)
-CONTAINERS = (list, dict, set)
+DESCRIPTOR_TYPES = (types.MemberDescriptorType, types.GetSetDescriptorType)
 IMMUTABLE_BASES = (int, float, complex, str, bytes, tuple)
 PICKLE_HOOKS = ("__reduce__", "__reduce_ex__", "__getstate__", "__setstate__")
+# For each kind of container, this gives the arguments with which its __init__ would fill it.
+CONTENTS: dict[str, Callable[[Any, Any], tuple[Any, ...]]] = {
+    "builtins.list": lambda base, it: (list(base.__iter__(it)),),
+    "builtins.set": lambda base, it: (list(base.__iter__(it)),),
+    "builtins.dict": lambda base, it: (list(base.items(it)),),
+    "collections.OrderedDict": lambda base, it: ([(key, dict.get(it, key)) for key in base.keys(it)],),
+    "collections.defaultdict": lambda base, it: (it.default_factory, list(base.items(it))),
+    "collections.deque": lambda base, it: (list(base.__iter__(it)), it.maxlen),
+}
 
 # Instances of these classes and of their subclasses belong to one process. Pickle accepts some of
 # them, and would bring back a descriptor's number or a temporary folder's name.
@@ -89,9 +98,14 @@ def reduce_function(function: Any) -> Reduced:
     return with_state(made, rebuild.set_attributes, {key: getattr(function, key) for key in names})
 
 
-def _is_slot_of(owner: type, value: Any) -> bool:
-    kinds = types.MemberDescriptorType, types.GetSetDescriptorType
-    return type(value) in kinds and value.__objclass__ is owner
+def _class_attributes(names: Any) -> dict[str, Any]:
+    """Returns the attributes of a class, without those that Python makes for each class."""
+    return {
+        name: value
+        for name, value in names.items()
+        if name not in ("_abc_impl", "__slotnames__")
+        and not (type(value) in DESCRIPTOR_TYPES and value.__name__ == name)
+    }
 
 
 def reduce_class(kind: Any) -> Reduced:
@@ -100,8 +114,7 @@ def reduce_class(kind: Any) -> Reduced:
             if value is kind:
                 return getattr, (types, name)
         raise Lost(f"the class {full_name(kind)}, which cannot be imported")
-    attributes = {key: value for key, value in vars(kind).items() if not _is_slot_of(kind, value)}
-    attributes.pop("_abc_impl", None)
+    attributes = _class_attributes(vars(kind))
     # The placeholders keep the attributes in their order.
     body = {name: None for name in attributes if not name.startswith("_")}
     body["__qualname__"] = kind.__qualname__
@@ -140,13 +153,16 @@ def built_in_base(kind: Any) -> Any:
 
 
 def has_pickle_hooks(kind: type) -> bool:
-    bases = filter(is_written_in_python, kind.__mro__)
+    """Returns whether a class says how to pickle it. Counter does, but would drop attributes."""
+    bases = [it for it in kind.__mro__ if full_name(it) != "collections.Counter"]
+    bases = list(filter(is_written_in_python, bases))
     return any(hook in vars(base) for base in bases for hook in PICKLE_HOOKS)
 
 
 def can_copy_directly(kind: type) -> bool:
     base = built_in_base(kind)
-    return base in (object, *CONTAINERS, *IMMUTABLE_BASES) or issubclass(base, BaseException)
+    is_known = base in (object, frozenset, *IMMUTABLE_BASES) or full_name(base) in CONTENTS
+    return is_known or issubclass(base, BaseException)
 
 
 def reduce_instance(instance: Any, base: Any) -> Reduced:
@@ -156,31 +172,39 @@ def reduce_instance(instance: Any, base: Any) -> Reduced:
     class's built-in base.
     """
     kind = type(instance)
-    arguments, items, slots = (), None, []
+    arguments: tuple[Any, ...] = ()
+    contents, slots = None, []
     if base in IMMUTABLE_BASES:
         arguments = base.__getnewargs__(instance)
-    elif base in CONTAINERS:
-        items = list(dict.items(instance) if base is dict else base.__iter__(instance))
+    elif base is frozenset:
+        arguments = (list(base.__iter__(instance)),)
     elif issubclass(base, BaseException):
         arguments = base.__reduce__(instance)[1]
+        if instance.__cause__:
+            slots.append((vars(BaseException)["__cause__"], instance.__cause__))
+    elif base is not object:
+        contents = CONTENTS[full_name(base)](base, instance)
     for owner in kind.__mro__:
         for slot in vars(owner).values() if "__slots__" in vars(owner) else ():
-            if type(slot) is types.MemberDescriptorType and _is_slot_of(owner, slot):
+            if type(slot) is types.MemberDescriptorType and slot.__objclass__ is owner:
                 try:
                     slots.append((slot, slot.__get__(instance)))
                 except AttributeError:
                     continue
     attributes = object.__getattribute__(instance, "__dict__") if kind.__dictoffset__ else None
     made = rebuild.new_instance, (kind, base, *arguments)
-    return with_state(made, rebuild.fill_instance, (base, items, attributes, slots))
+    return with_state(made, rebuild.fill_instance, (base, contents, attributes, slots))
 
 
 def _reduce_cell(cell: Any) -> Reduced:
     try:
-        state = {"cell_contents": cell.cell_contents}
+        contents = cell.cell_contents
     except ValueError:
-        state = {}
-    return with_state((rebuild.new_cell, ()), rebuild.set_attributes, state)
+        return rebuild.new_cell, ()
+    # Since Python 3.14, the annotations in a class hold the inner dictionary of that class.
+    if type(contents) is dict and "__static_attributes__" in contents:
+        contents = _class_attributes(contents)
+    return with_state((rebuild.new_cell, ()), rebuild.set_attributes, {"cell_contents": contents})
 
 
 def _reduce_file(file: Any) -> Reduced:
@@ -231,6 +255,8 @@ def reduce_named(value: Any, name: str) -> Reduced | str:
     kind = full_name(type(value))
     if kind == "typing.TypeVar":
         return _reduce_with_cloudpickle(value)
+    if kind == "typing.TypeAliasType" and module == "__main__":
+        return rebuild.new_type_alias, (name, value.__value__, value.__type_params__)
     if kind == "functools._lru_cache_wrapper":
         found: Any = sys.modules.get(module or "") if module != "__main__" else None
         for part in name.split("."):
@@ -273,6 +299,12 @@ BY_CLASS: dict[str, Callable[[Any], Reduced]] = {
     },
     **{
         f"_io.{kind}": _reduce_file
-        for kind in "FileIO BufferedReader BufferedWriter BufferedRandom TextIOWrapper".split()
+        for kind in [
+            "FileIO",
+            "BufferedReader",
+            "BufferedWriter",
+            "BufferedRandom",
+            "TextIOWrapper",
+        ]
     },
 }

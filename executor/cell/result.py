@@ -14,25 +14,28 @@ from . import secret_values
 # The broker keeps 64 KiB of each text. This leaves room for the note about what was left out.
 MAX_TEXT_BYTES = 65000
 
-_descriptor: int | None = None
+DESCRIPTOR = 3
+
+_is_open = False
 _lock = _thread.RLock()
 
 
-def open_pipe(descriptor: int) -> None:
-    global _descriptor
-    os.set_inheritable(descriptor, False)
-    _descriptor = descriptor
+def open_pipe() -> None:
+    global _is_open
+    os.set_inheritable(DESCRIPTOR, False)
+    _is_open = True
 
 
 def close_pipe() -> None:
-    global _descriptor
+    """Closes the pipe, and keeps its descriptor's number from being used for anything else."""
+    global _is_open
     with _lock:
-        descriptor, _descriptor = _descriptor, None
-        try:
-            if descriptor is not None:
-                os.close(descriptor)
-        except OSError:
-            pass
+        if _is_open:
+            _is_open = False
+            null = os.open(os.devnull, os.O_WRONLY)
+            if null != DESCRIPTOR:
+                os.dup2(null, DESCRIPTOR, inheritable=False)
+                os.close(null)
 
 
 def _leave_pipe_to_parent() -> None:
@@ -54,8 +57,8 @@ def send(kind: str, argument: str = "", payload: bytes = b"") -> None:
     rest = memoryview(b"\0\1" + encoded(header) + b"\n" + payload.replace(b"\0", b"\0\0"))
     with _lock:
         try:
-            while rest and _descriptor is not None:
-                rest = rest[os.write(_descriptor, rest) :]
+            while rest and _is_open:
+                rest = rest[os.write(DESCRIPTOR, rest) :]
         except OSError:
             pass  # The cell has closed the pipe, and its variables should still be saved.
 

@@ -43,7 +43,7 @@ def receive_number(connection: _socket.socket) -> int:
     return int.from_bytes(receive(connection, NUMBER_BYTES), "big")
 
 
-def _start_kernel(result_descriptor: int) -> None:
+def _start_kernel() -> None:
     """Starts a kernel, unless another process has just taken the address."""
     listener = _socket.socket(_socket.AF_UNIX)
     try:
@@ -55,7 +55,6 @@ def _start_kernel(result_descriptor: int) -> None:
         if os.fork() == 0:
             try:
                 os.setsid()
-                os.close(result_descriptor)
                 from .kernel import serve
 
                 serve(listener)
@@ -64,7 +63,7 @@ def _start_kernel(result_descriptor: int) -> None:
     listener.close()
 
 
-def _wait_for_turn(result_descriptor: int) -> tuple[_socket.socket, int]:
+def _wait_for_turn() -> tuple[_socket.socket, int]:
     """Returns a connection on which the kernel is ready, and the kernel's process id."""
     starts = 0
     while starts < 500:
@@ -74,18 +73,18 @@ def _wait_for_turn(result_descriptor: int) -> tuple[_socket.socket, int]:
             return connection, receive_number(connection)
         except ConnectionError:
             connection.close()
-        _start_kernel(result_descriptor)
+        _start_kernel()
         starts += 1
     raise SystemExit("outseal: the session's Python could not be started; start a new session")
 
 
-def run_in_kernel(code: bytes, stays: bool, result_descriptor: int) -> int:
-    connection, kernel = _wait_for_turn(result_descriptor)
+def run_in_kernel(code: bytes, stays: bool) -> int:
+    connection, kernel = _wait_for_turn()
     _signal.signal(_signal.SIGINT, lambda number, frame: os.kill(kernel, number))
     tag = resource.getrlimit(TAG_RESOURCE)[1]
     request = marshal.dumps((code, stays, os.getcwd(), dict(os.environ), tag))
     descriptors = memoryview(bytearray(16)).cast("i")
-    for position, descriptor in enumerate([0, 1, 2, result_descriptor]):
+    for position, descriptor in enumerate([0, 1, 2, result.DESCRIPTOR]):
         descriptors[position] = descriptor
     try:
         connection.sendmsg([b"\0"], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, bytes(descriptors))])

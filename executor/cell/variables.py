@@ -23,7 +23,7 @@ NOT_VARIABLES = {
     *("__annotations__", "__annotate__", "__conditional_annotations__", "__warningregistry__"),
 }
 # `_` is saved only if it adds less than this, so that looking at a large result stores nothing.
-LAST_VALUE_BYTES = 512 << 10
+LAST_VALUE_BYTES = 256 << 10
 MAX_REASON_LENGTH = 300
 NO_VALUE = object()
 
@@ -203,7 +203,9 @@ class Variables:
                 continue
         return {"variables": places, "lost": failures, "module_globals": module_globals}
 
-    def _write(self, values: dict[str, Any], states: dict[str, Any], reports: bool) -> dict[str, str]:
+    def _write(
+        self, values: dict[str, Any], states: dict[str, Any], reports: bool
+    ) -> dict[str, str]:
         def without_secrets(texts: Any) -> list[str]:
             return sorted(text for text in texts if not secret_values.are_in_text(text))
 
