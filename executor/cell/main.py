@@ -14,7 +14,6 @@ import sys
 from . import result, secret_values
 
 
-
 def _open_descriptors() -> int:
     try:
         return len(os.listdir("/proc/self/fd"))

@@ -37,7 +37,9 @@ CONTENTS: dict[str, Callable[[Any, Any], tuple[Any, ...]]] = {
     "builtins.list": lambda base, it: (list(base.__iter__(it)),),
     "builtins.set": lambda base, it: (list(base.__iter__(it)),),
     "builtins.dict": lambda base, it: (list(base.items(it)),),
-    "collections.OrderedDict": lambda base, it: ([(key, dict.get(it, key)) for key in base.keys(it)],),
+    "collections.OrderedDict": lambda base, it: (
+        [(key, dict.get(it, key)) for key in base.keys(it)],
+    ),
     "collections.defaultdict": lambda base, it: (it.default_factory, list(base.items(it))),
     "collections.deque": lambda base, it: (list(base.__iter__(it)), it.maxlen),
 }
@@ -90,11 +92,22 @@ def with_state(reduced: Reduced, setter: Callable[[Any, Any], object], state: ob
     return reduced[0], reduced[1], state, None, None, setter
 
 
+def _closure(function: Any) -> Any:
+    """Gives an annotation in a class only those of the class's attributes that it uses."""
+    code = function.__code__
+    if "__classdict__" not in code.co_freevars:
+        return function.__closure__
+    cells = dict(zip(code.co_freevars, function.__closure__))
+    names = cells["__classdict__"].cell_contents
+    used = {name: names[name] for name in code.co_names if name in names}
+    return tuple({**cells, "__classdict__": types.CellType(used)}.values())
+
+
 def reduce_function(function: Any) -> Reduced:
     # Since Python 3.14, reading __annotations__ evaluates them.
     annotations = "__annotate__" if getattr(function, "__annotate__", None) else "__annotations__"
     names = [name for name in (*FUNCTION_ATTRIBUTES, annotations) if hasattr(function, name)]
-    made = rebuild.new_function, (function.__code__, function.__globals__, function.__closure__)
+    made = rebuild.new_function, (function.__code__, function.__globals__, _closure(function))
     return with_state(made, rebuild.set_attributes, {key: getattr(function, key) for key in names})
 
 
@@ -115,14 +128,16 @@ def reduce_class(kind: Any) -> Reduced:
                 return getattr, (types, name)
         raise Lost(f"the class {full_name(kind)}, which cannot be imported")
     attributes = _class_attributes(vars(kind))
-    # The placeholders keep the attributes in their order.
-    body = {name: None for name in attributes if not name.startswith("_")}
+    # The placeholders keep the attributes in their order. The one for __hash__ makes the loading
+    # fail if an instance is hashed too early, which would leave it in the wrong place in a set.
+    body = {name: None for name in attributes if not name.startswith("_") or name == "__hash__"}
     body["__qualname__"] = kind.__qualname__
     for name in "__module__", "__slots__", "__orig_bases__":
         if name in attributes:
             body[name] = attributes[name]
     # The methods are set first, since another attribute may hold instances that must be hashed.
     names = sorted(attributes, key=lambda name: not isinstance(attributes[name], METHOD_TYPES))
+    names.sort(key=lambda name: name not in ("__hash__", "__eq__"))
     steps = [Call(rebuild.set_class_attribute, kind, name, attributes[name]) for name in names]
     if "_abc_impl" in vars(kind):
         abc = imports.load("abc")
