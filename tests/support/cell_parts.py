@@ -8,12 +8,10 @@ from harness import Box
 Part = tuple[str, str | bytes]
 
 EMPTY = {"text": None, "outputs": [], "exception": None, "restored": [], "kept": [], "lost": []}
-# This code defines a function that writes bytes to the result's stream. That is descriptor 3, except
-# in a session, where the runner's interpreter receives it under another number.
+# This code defines a function that writes bytes to the result's stream.
 WRITE = """
 def _write(data):
-    runner = __import__("sys").modules.get("outseal_cell.result")
-    with open(runner._descriptor if runner else 3, "wb", closefd=False) as result:
+    with open(3, "wb", closefd=False) as result:
         result.write(data)
 """
 # This code ends a cell at once, so that the runner adds nothing to the result.
