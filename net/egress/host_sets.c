@@ -8,7 +8,7 @@ enum {
     MAX_HOSTS = 4,
 };
 
-/* docs/reference/grants.md lists these sets too. */
+/* docs/reference/decrypted-hosts.md lists these sets too. */
 static const struct {
     const char *name;
     const char *hosts[MAX_HOSTS + 1];
