@@ -1582,13 +1582,20 @@ components:
           additionalProperties: false
           properties:
             hosts: {$ref: '#/components/schemas/Texts'}
+            read_hosts:
+              $ref: '#/components/schemas/Texts'
+              description: Hosts, or sets such as pypi, from which the code may only read
             gateways:
               type: object
               description: A URL for each name
               propertyNames: {$ref: '#/components/schemas/Name'}
               additionalProperties: {$ref: '#/components/schemas/Text'}
             mounts: {$ref: '#/components/schemas/Texts'}
-            secrets: {$ref: '#/components/schemas/Texts'}
+            secrets:
+              $ref: '#/components/schemas/Texts'
+              description: >-
+                Variables of the server. With NAME@HOST[:PORT] the code gets a placeholder, and the
+                proxy adds the value to HTTPS requests for that host.
             writable_root:
               type: boolean
               description: Whether the code may write anywhere in its image, which must be pinned
@@ -1734,7 +1741,9 @@ components:
             properties:
               kind:
                 type: string
-                examples: [host, gateway, url, mount, secret, writable_root, session, publish]
+                examples:
+                  [host, read_host, host_secret, gateway, url, mount, secret, writable_root,
+                   session, publish]
         session:
           description: The id of the session that the entry came from, if it came from one
           anyOf: [{$ref: '#/components/schemas/Id'}, {type: 'null'}]

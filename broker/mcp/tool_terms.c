@@ -23,6 +23,16 @@ bool tool_terms_keep_home(const struct mcp_call *call, const struct policy *poli
     return call->terms->home && call->terms->scratch && !policy_forbids_scratch(policy);
 }
 
+static void describe_secret(const char *grant, struct buffer *to)
+{
+    const char *sign = strchr(grant, '@');
+    if (sign)
+        buffer_printf(to, " It can reach %s, where $%.*s works as a key in HTTPS requests.",
+                      sign + 1, (int)(sign - grant), grant);
+    else
+        buffer_printf(to, " It has the secret $%s.", grant);
+}
+
 void tool_terms_describe(const struct mcp_call *call, const struct policy *policy,
                          const struct limits *limits, struct buffer *to)
 {
@@ -50,10 +60,12 @@ void tool_terms_describe(const struct mcp_call *call, const struct policy *polic
                                  : " A run gets %s and %s of memory.",
                   units_time(answer_deadline_timeout(call, limits)).text,
                   units_size(limits->of[LIMIT_MEMORY]).text);
-    if (grants->hosts.size + grants->gateways.size == 0)
+    if (!grant_request_has_network(grants))
         buffer_printf(to, " It has no network, so nothing can be downloaded.");
     for (const char *item = NULL; (item = buffer_next_item(&grants->hosts, item));)
         buffer_printf(to, " It can reach %s.", item);
+    for (const char *item = NULL; (item = buffer_next_item(&grants->read_hosts, item));)
+        buffer_printf(to, " It can download from %s, and cannot upload there.", item);
     for (const char *item = NULL; (item = buffer_next_item(&grants->gateways, item));) {
         struct gateway gateway = {0};
         snprintf(gateway.name, sizeof gateway.name, "%.*s", (int)strcspn(item, "="), item);
@@ -68,7 +80,7 @@ void tool_terms_describe(const struct mcp_call *call, const struct policy *polic
     for (const char *item = NULL; (item = buffer_next_item(&grants->mounts, item));)
         buffer_printf(to, " It can read %s.", item);
     for (const char *item = NULL; (item = buffer_next_item(&grants->secrets, item));)
-        buffer_printf(to, " It has the secret $%s.", item);
+        describe_secret(item, to);
 }
 
 void tool_terms_describe_session(const struct session_terms *terms, struct buffer *to)

@@ -104,7 +104,7 @@ int tools_list(struct mcp_call *call, json_t **result, struct error *err)
         return -1;
     const json_t *may_ask = call->sessions ? NULL : policy_own_grants(&policy);
     bool reaches_out = json_object_size(may_ask) > 0 || call->terms->new_session.publish.size > 0 ||
-                       call->terms->grants.hosts.size + call->terms->grants.gateways.size > 0;
+                       grant_request_has_network(&call->terms->grants);
     json_t *list = json_array();
     for (const struct tool *tool = tool_table; tool->name; tool++) {
         OWNED_BUFFER text = {0};

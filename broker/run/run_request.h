@@ -250,8 +250,9 @@ struct run_field {
     ROW(RUN_FIELD_GROUP, .key = "limits", .key_place = 12, .use = RUN_FIELD_FOR_BOTH), \
     ROW(RUN_FIELD_GROUP, .key = "grants", .key_place = 13, .use = RUN_FIELD_FOR_BOTH, \
         .tool_place = 3, .tool_help = \
-        "Access for this run alone, as {\"hosts\": [...], \"gateways\": {\"NAME\": \"URL\"}, " \
-        "\"mounts\": [...], \"secrets\": [...], \"writable_root\": true}."), \
+        "Access for this run alone, as {\"read_hosts\": [...], \"hosts\": [...], " \
+        "\"gateways\": {\"NAME\": \"URL\"}, \"mounts\": [...], \"secrets\": [...], " \
+        "\"writable_root\": true}."), \
     ROW(RUN_FIELD_SWITCH, RUN_MEMBER(prefer_bash), .key = "prefer_bash", \
         .omitted_by_default = true, .sent_to_worker = true), \
     ROW(RUN_FIELD_TEXT, RUN_MEMBER(session), .key = "session"), \

@@ -23,7 +23,7 @@ from outseal.results import Entry
 LIMITS = ("timeout", "memory", "cpus", "pids", "outbox_size", "log_size")
 GRANTS = {
     "allow_hosts": "hosts",
-    **{name: name for name in ("gateways", "mounts", "secrets", "writable_root")},
+    **{name: name for name in ("read_hosts", "gateways", "mounts", "secrets", "writable_root")},
 }
 PROGRAMS = {
     **dict.fromkeys(["python", "python3", "py"], "python3"),

@@ -29,6 +29,7 @@ class Options(TypedDict, total=False):
     atomic: bool
     env: Mapping[str, str]
     labels: Mapping[str, str]
+    read_hosts: Sequence[str]
     allow_hosts: Sequence[str]
     gateways: Mapping[str, str]
     mounts: Sequence[StrPath]
@@ -137,7 +138,7 @@ def merged(defaults: Mapping[str, Any], given: Mapping[str, Any], kind: type) ->
             value = os.fspath(value)
         if name == "publish" and isinstance(value, int | str):
             value = [value]
-        if name in ("allow_hosts", "mounts", "secrets"):
+        if name in ("read_hosts", "allow_hosts", "mounts", "secrets"):
             items = [value] if isinstance(value, str | os.PathLike) else value
             value = [absolute(item) if name == "mounts" else item for item in items]
         result[name] = {**result.get(name, {}), **value} if name in ("env", "labels") else value
