@@ -102,7 +102,7 @@ static int add_change(void *context, const struct change *change, struct error *
         else
             value_push(&list->waiting, TAKE(row));
     }
-    if (!diff_writes_file(change) || (is_hidden && !has_share))
+    if (list->entry->kind != ENTRY_RUN || !diff_writes_file(change) || (is_hidden && !has_share))
         return 0;
     int offered = offer_picture(list, change, err);
     if ((offered > 0 && strlen(change->path) < NAME_MAX) || (listed && list->links++ < MAX_LINKS))
@@ -111,13 +111,13 @@ static int add_change(void *context, const struct change *change, struct error *
     return offered < 0 ? -1 : 0;
 }
 
-int tool_changes_add(struct tool_use *use, const struct entry *entry, struct error *err)
+int tool_changes_add(struct tool_use *use, const struct digest *before, const struct entry *entry,
+                     struct error *err)
 {
     OWNED(listed_changes_free)
     struct listed_changes list = {
         .use = use, .entry = entry, .rows = json_array(), .waiting = json_array()};
-    if (diff_states(use->broker->store, describe_base(use->broker, entry), &entry->state,
-                    add_change, &list, err) < 0)
+    if (diff_states(use->broker->store, before, &entry->state, add_change, &list, err) < 0)
         return -1;
     for (size_t i = 0; i < json_array_size(list.waiting); i++)
         list_row(&list, json_array_get(list.waiting, i));

@@ -8,6 +8,7 @@
 #include "base/os/dir.h"
 #include "base/text.h"
 #include "broker/cache/stage_limits.h"
+#include "broker/channel/channel.h"
 #include "broker/mcp/model_steps.h"
 #include "broker/mcp/tool_paths.h"
 #include "broker/view/describe.h"
@@ -16,6 +17,7 @@
 enum {
     /* Nothing can interrupt the comparison of one file, so its size bounds the time. */
     MAX_FILE_BYTES = 1024 * 1024,
+    MAX_PASSED_STEPS = 20,
 };
 
 struct shown_diff {
@@ -23,6 +25,8 @@ struct shown_diff {
     struct buffer path; /* Only the changes at or beneath this path are shown. */
     uint64_t skip;
     struct buffer text; /* grows until it is longer than one page */
+    bool has_changes;
+    bool has_path; /* One of the compared steps has `path`. */
     struct few_paths left_out;
 };
 
@@ -80,33 +84,29 @@ static int add_change(void *context, const struct patch_change *change, struct e
         return -1;
     size_t skipped = shown->skip < part.size ? shown->skip : part.size;
     shown->skip -= skipped;
+    shown->has_changes = true;
     buffer_append(&shown->text, part.data + skipped, part.size - skipped);
     return buffer_check(&shown->text, err) ?: shown->text.size > TOOL_TEXT_BYTES;
 }
 
-/* Opens the patch, and names its base. A base before the channel's first entry is the state that
- * the channel began with. */
-static int open_patch(const struct tool_use *use, struct state_patch *opened, json_t **base_name,
-                      struct error *err)
+/* Finds the older step, as model_steps_resolve does. If the model named none, it is `steps` before
+ * the newer one. */
+static int find_base(const struct tool_use *use, unsigned steps, struct entry *base,
+                     struct error *err)
 {
     const char *since = value_text(use->arguments, "since");
+    char channel[CHANNEL_MAX + 1];
     OWNED_BUFFER ref = {0};
-    OWNED_ENTRY base = {0};
-    buffer_printf(&ref, "%s%s",
-                  !since[0]         ? use->ref.data
-                  : since[0] == '~' ? use->channel
-                                    : "",
-                  since[0] ? since : "~1");
-    if (buffer_check(&ref, err) < 0)
-        return -1;
-    bool from_start = model_steps_resolve(use->broker, ref.data, &base, err) < 0;
-    if ((from_start && err->code != ERANGE) ||
-        state_patch_open(use->broker, base.self.id, use->ref.data, false, opened, err) < 0)
-        return -1;
-    if (from_start)
-        opened->patch.before = *describe_base(use->broker, &base);
-    *base_name = json_string(from_start ? "the start of the channel" : base.self.id);
-    return 0;
+    if (!since[0])
+        buffer_printf(&ref, "%s~%u", use->ref.data, steps);
+    else if (since[0] == '~')
+        buffer_printf(&ref, "%s%s", use->channel, since);
+    else if (tools_name_channel(use->broker->caller, since, channel, &(struct error){0}) == 0 &&
+             channel_head(use->broker, channel, base, &(struct error){0}) > 0)
+        return 0;
+    else
+        buffer_printf(&ref, "%s", since);
+    return buffer_check(&ref, err) ?: model_steps_resolve(use->broker, ref.data, base, err);
 }
 
 /* A path that the model names is shown even if it is ignored. */
@@ -126,12 +126,41 @@ static int select_changes(struct state_patch *opened, struct shown_diff *shown, 
     return 0;
 }
 
+static bool has_path(struct store *store, const struct digest *state, const struct buffer *path)
+{
+    struct tree_item item;
+    return tree_lookup(store, state, buffer_text(path), &item, &(struct error){0}) == 0;
+}
+
+/* Fills `shown`, and makes the answer name both steps. A base before the channel's first entry is
+ * the state that the channel began with, and this then returns 1. */
+static int compare(struct tool_use *use, unsigned steps, struct shown_diff *shown,
+                   struct error *err)
+{
+    OWNED_ENTRY base = {0};
+    OWNED_STATE_PATCH opened = {0};
+    const struct patch *patch = &opened.patch;
+    bool from_start = find_base(use, steps, &base, err) < 0;
+    if ((from_start && err->code != ERANGE) ||
+        state_patch_open(use->broker, base.self.id, use->ref.data, false, &opened, err) < 0)
+        return -1;
+    if (from_start)
+        opened.patch.before = *describe_base(use->broker, &base);
+    if (select_changes(&opened, shown, err) < 0)
+        return state_patch_explain(use->broker, &opened, err);
+    shown->has_path |= has_path(shown->store, &patch->before, &shown->path) ||
+                       has_path(shown->store, &patch->after, &shown->path);
+    json_decref(use->answer);
+    use->answer =
+        json_pack("{ss ss}", "since", from_start ? "the start of the channel" : base.self.id,
+                  "step", opened.sides[1].entry.self.id);
+    return from_start;
+}
+
 int tool_diff(struct tool_use *use, struct error *err)
 {
     uint64_t offset = tool_use_number(use, "offset");
     OWNED(shown_diff_free) struct shown_diff shown = {.store = use->broker->store, .skip = offset};
-    OWNED_STATE_PATCH opened = {0};
-    json_auto_t *since = NULL;
     const char *path;
     if (tool_paths_find_tree(use, &path) == STATE_HOME)
         return error_set(err, ERROR_INVALID, "diff compares only the working directory");
@@ -139,10 +168,15 @@ int tool_diff(struct tool_use *use, struct error *err)
         return error_set(err, ERROR_NOT_FOUND, "there are no steps in '%s' yet", use->channel);
     OWNED_STAGE stage;
     stage_begin(&stage, use->broker, tool_use_reading_limits(use));
-    if (ref_normalize_path(path, &shown.path, err) < 0 || open_patch(use, &opened, &since, err) < 0)
+    /* The last step often wrote only caches, so by default such steps are passed over. */
+    unsigned most = value_text(use->arguments, "since")[0] ? 1 : MAX_PASSED_STEPS;
+    int result = ref_normalize_path(path, &shown.path, err);
+    for (unsigned steps = 1; result == 0 && !shown.has_changes && steps <= most; steps++)
+        result = compare(use, steps, &shown, err);
+    if (result < 0)
         return -1;
-    if (select_changes(&opened, &shown, err) < 0)
-        return state_patch_explain(use->broker, &opened, err);
+    if (shown.path.size > 0 && !shown.has_path)
+        return error_set(err, ERROR_NOT_FOUND, "neither step has '%s'", path);
 
     const char *text = buffer_text(&shown.text);
     bool has_more = shown.text.size > TOOL_TEXT_BYTES;
@@ -150,7 +184,6 @@ int tool_diff(struct tool_use *use, struct error *err)
     size_t size = !has_more  ? shown.text.size
                   : line_end ? (size_t)(line_end + 1 - text)
                              : text_complete_size(text, TOOL_TEXT_BYTES);
-    use->answer = json_pack("{sO ss}", "since", since, "step", opened.sides[1].entry.self.id);
     tool_use_add_text(use, "diff", text, size);
     if (has_more) {
         value_set(&use->answer, "next_offset", json_integer((json_int_t)offset + (json_int_t)size));

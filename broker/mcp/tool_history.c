@@ -10,7 +10,7 @@
 #include "broker/channel/missing_content.h"
 #include "broker/core/exit_status.h"
 #include "broker/mcp/model_steps.h"
-#include "broker/mcp/tools.h"
+#include "broker/mcp/tool_changes.h"
 #include "broker/verify/verify_json.h"
 #include "broker/view/describe.h"
 
@@ -171,6 +171,16 @@ static void restart_session(struct tool_use *use)
         buffer_printf(&use->session->news, "The files were put back, but %s. ", err.message);
 }
 
+/* The last step may have written only a cache, so the model is shown what it has undone. The
+ * rollback has happened, so a failure only leaves the list out. */
+static void list_undone(struct tool_use *use, const struct entry *reset)
+{
+    struct error ignored;
+    OWNED_ENTRY previous = {0};
+    if (broker_read(use->broker, &reset->previous.digest, &previous, &ignored) == 0)
+        tool_changes_add(use, &previous.state, reset, &ignored);
+}
+
 /* The step is found and checked first, because ending a session adds entries and cannot be undone.
  */
 int tool_rollback(struct tool_use *use, struct error *err)
@@ -192,7 +202,9 @@ int tool_rollback(struct tool_use *use, struct error *err)
         return -1;
     if (had_session)
         restart_session(use);
-    return report_move(use, &entry);
+    report_move(use, &entry);
+    list_undone(use, &entry);
+    return 0;
 }
 
 int tool_verify(struct tool_use *use, struct error *err)

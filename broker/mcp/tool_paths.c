@@ -43,6 +43,10 @@ int tool_paths_locate(const struct tool_use *use, struct location *found, struct
                          path);
     if (tool_use_is_on_new_channel(use))
         return error_set(err, ERROR_NOT_FOUND, "there are no files in '%s' yet", use->channel);
+    /* The model did not write the REF, and could take it for a part of the path. */
+    size_t ref = use->ref.size + 1;
+    if (strncmp(err->message, buffer_text(&where), ref) == 0 && strlen(err->message) > ref)
+        memmove(err->message, err->message + ref, strlen(err->message + ref) + 1);
     return -1;
 }
 

@@ -15,6 +15,7 @@
 #include "broker/mcp/answer_deadline.h"
 #include "broker/mcp/tool_changes.h"
 #include "broker/service/run_request_json.h"
+#include "broker/view/describe.h"
 
 enum {
     MAX_WITHHELD = 10,
@@ -108,7 +109,7 @@ int tool_run_add_results(struct tool_use *use, const struct entry *entry,
     if (add_withheld(use, entry, &not_kept, err) < 0)
         return -1;
     add_note(use, entry, limits, not_kept);
-    return tool_changes_add(use, entry, err);
+    return tool_changes_add(use, describe_base(use->broker, entry), entry, err);
 }
 
 static int report(struct tool_use *use, const struct entry *entry, const struct limits *limits,

@@ -61,7 +61,9 @@ static int add_glob(struct search *search, const char *glob, struct error *err)
     const char *close = strchr(glob, '}');
     const char *open = close ? memrchr(glob, '{', (size_t)(close - glob)) : NULL;
     if (!open || !memchr(open, ',', (size_t)(close - open))) {
-        buffer_append_item(&search->globs, glob + (strncmp(glob, "./", 2) == 0));
+        const char *slash = strrchr(glob, '/');
+        buffer_printf(&search->globs, "%s", glob + (strncmp(glob, "./", 2) == 0));
+        buffer_append_item(&search->globs, slash && !slash[1] ? "**" : ""); /* a whole folder */
         return ++search->glob_count > MAX_GLOBS
                    ? error_set(err, ERROR_INVALID, "glob has over %d choices; give fewer",
                                MAX_GLOBS)
@@ -224,6 +226,8 @@ static int read_arguments(const struct tool_use *use, struct search *search, str
     const char *glob = value_text(use->arguments, "glob");
     if (strlen(glob) > MAX_GLOB_BYTES)
         return error_set(err, ERROR_INVALID, "glob is over %d bytes; shorten it", MAX_GLOB_BYTES);
+    if (strchr(pattern, '\n'))
+        return error_set(err, ERROR_INVALID, "pattern is matched within one line; give only one");
     if (pattern[0] && line_pattern_compile(pattern, search->store, &search->pattern, err) < 0)
         return -1;
     return glob[0] ? add_glob(search,

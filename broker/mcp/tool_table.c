@@ -104,7 +104,7 @@ const struct tool tool_table[] = {
     {"diff", tool_diff, READS,
      "Show how the files changed between two steps, as a unified diff. By default it shows the last "
      "change.",
-     {{"since", "string", .description = "The older step. An id, ~N, or a channel's full name."},
+     {{"since", "string", .description = "The older step. An id, ~N, or a channel."},
       STEP("The newer step, if not now."),
       {"path", "string", .description = "Only this file or folder."},
       OFFSET},

@@ -176,7 +176,7 @@ def test_a_search_finds_names_and_lines(model: McpClient) -> None:
     assert found(pattern="needle", path="~") == ["~/notes:1:needle"]
     assert len(found(pattern="needle", all=True)) == 5
     assert found(glob="*.{py,c}") == found(glob="./src/**/?.*") == ["src/a.py", "src/deep/b.c"]
-    assert found(glob="deep/*", path="src") == ["src/deep/b.c"]
+    assert found(glob="deep/*", path="src") == found(glob="src/deep/") == ["src/deep/b.c"]
     assert found(glob="src/*") == ["src/a.py", "src/binary"]
     assert "build, node_modules, run.log, src/binary" in model.use("search", pattern="no")["note"]
     sh(model, "rm src/a.py")
@@ -218,8 +218,13 @@ def test_a_diff_shows_what_changed_between_steps(model: McpClient, solo: Box) ->
     base = sh(model, "echo a >f; echo '*.log' >.gitignore")["id"]
     assert "+++ b/f\n@@ -0,0 +1 @@\n+a\n" in model.use("diff")["diff"]
     edited = model.use("edit_file", path="f", old_string="a", new_string="b")["id"]
-    sh(model, "cat f")
+    sh(model, "touch b.log")
     assert model.use("diff")["diff"] == solo.text("diff", "--patch", base, edited)
+    (undone,) = model.use("rollback")["changes"]
+    assert (undone["path"], undone["change"]) == ("b.log", "deleted")
+    model.use("fork", new_channel="old", step=base)
+    assert "-b\n+a\n" in model.use("diff", channel="old", since="main")["diff"]
+    model.refused("diff", "neither step has 'absent'", path="absent")
 
     sh(
         model,
@@ -232,7 +237,7 @@ def test_a_diff_shows_what_changed_between_steps(model: McpClient, solo: Box) ->
     assert "is binary" in whole["diff"] and len(whole["diff"]) < 1000
     assert "__pycache__, a.log." in whole["note"]
     assert "+new" in model.use("diff", path="a.log")["diff"]
-    assert model.use("diff", since="~2", path="f")["diff"] == model.use("diff", step="~1")["diff"]
+    assert model.use("diff", path="f")["diff"] == model.use("diff", step="~1")["diff"] != ""
 
     before = whole["step"]
     sh(model, "seq 6000 >long")
