@@ -237,7 +237,7 @@ def test_a_diff_shows_what_changed_between_steps(model: McpClient, solo: Box) ->
     assert "is binary" in whole["diff"] and len(whole["diff"]) < 1000
     assert "__pycache__, a.log." in whole["note"]
     assert "+new" in model.use("diff", path="a.log")["diff"]
-    assert model.use("diff", path="f")["diff"] == model.use("diff", step="~1")["diff"] != ""
+    assert model.use("diff", path="f")["diff"] == model.use("diff", step=edited)["diff"] != ""
 
     before = whole["step"]
     sh(model, "seq 6000 >long")
