@@ -131,10 +131,21 @@ class Folder:
         names = sorted(_listing(f"{self.path}/names"))
         return {"lost": dict.fromkeys(names, reason), "unreported": names}
 
+    def read_count(self) -> int:
+        """Returns how many cells have run, or 0 if that is not known."""
+        try:
+            with open(f"{self.path}/count", "rb") as file:
+                return int(file.read(18))
+        except (OSError, ValueError):
+            return 0
+
     def commit(self, index: dict[str, Any], names: list[str], used: set[str]) -> None:
         """Switches to a new index, and removes the files that it does not use."""
-        data = _pickle.dumps(index, PROTOCOL)
-        self._replace("index", b"\n".join([FORMAT, digest(data).encode(), data]))
+        # A cell that changed nothing rewrites only the count, so a rollback can pass over it.
+        if {**index, "cell_count": 0} != {**self.read_index(), "cell_count": 0}:
+            data = _pickle.dumps(index, PROTOCOL)
+            self._replace("index", b"\n".join([FORMAT, digest(data).encode(), data]))
+        self._replace("count", b"%d" % index["cell_count"])
         for name in _listing(f"{self.path}/data") - used:
             _remove(f"{self.path}/data/{name}")
         listed = _listing(f"{self.path}/names")

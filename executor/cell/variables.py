@@ -97,7 +97,7 @@ class Variables:
         lost.reasons.update(index["lost"])
         if "units" not in index:
             return list(index["unreported"])
-        self.cell_count = index["cell_count"]
+        self.cell_count = max(index["cell_count"], self.folder.read_count())
         self.mentioned = set(index["mentioned"])
         self.submodules = set(index["submodules"])
         execution.future_flags = index["future_flags"]
