@@ -8,9 +8,13 @@
 #include "artifacts/tree/diff.h"
 #include "broker/channel/ref.h"
 
-static int stop(void *context, const struct change *change, struct error *err)
+/* The cell runner keeps the number of the last cell in this file of home. */
+#define CELL_COUNT ".local/state/outseal/variables/count"
+
+static int stop_at_change(void *context, const struct change *change, struct error *err)
 {
-    return DIFF_STOP;
+    bool is_home = *(const enum state_tree *)context == STATE_HOME;
+    return is_home && strcmp(change->path, CELL_COUNT) == 0 ? 0 : DIFF_STOP;
 }
 
 /* The parent of a rollback is the entry that it went back to, so the files that the channel had
@@ -29,8 +33,8 @@ bool model_steps_changed_files(const struct broker *broker, const struct entry *
         struct digest after = state_tree_files(entry, tree);
         struct digest empty = tree_empty();
         if (!digest_equal(&before, &after) &&
-            diff_states(broker->store, digest_equal(&before, &empty) ? NULL : &before, &after, stop,
-                        NULL, &ignored) != 0)
+            diff_states(broker->store, digest_equal(&before, &empty) ? NULL : &before, &after,
+                        stop_at_change, &tree, &ignored) != 0)
             return true;
     }
     return false;

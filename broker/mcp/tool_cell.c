@@ -7,6 +7,7 @@
 #include "artifacts/receipt/cell_result.h"
 #include "artifacts/receipt/json_values.h"
 #include "artifacts/receipt/output_excerpt.h"
+#include "broker/mcp/model_steps.h"
 #include "broker/mcp/tool_paths.h"
 #include "broker/mcp/tool_result.h"
 #include "broker/view/describe_cell.h"
@@ -53,11 +54,7 @@ static void tell_lost(struct tool_use *use, const json_t *lost)
                       value_text(variable, "reason"));
         few_paths_add(&few, buffer_text(&item), item.size);
     }
-    few_paths_tell(&few,
-                   use->session
-                       ? "These variables were not saved, and last only as long as the session"
-                       : "These variables were not kept",
-                   use);
+    few_paths_tell(&few, "These variables were lost", use);
 }
 
 static bool is_picture_type(const char *type)
@@ -98,6 +95,9 @@ int tool_cell_add_result(struct tool_use *use, const struct entry *entry, struct
         value_set(&use->answer, "value", shorten(json_object_get(cell, "text")));
     add_exception(use, json_object_get(cell, "exception"));
     tell_lost(use, json_object_get(cell, "lost"));
+    if (strcmp(entry->outcome.status, "exited") != 0 &&
+        !model_steps_changed_files(use->broker, entry))
+        buffer_printf(&use->note, "The variables are as they were before this cell. ");
     if (truncated)
         buffer_printf(&use->note, "The cell showed too much, so some of it was left out. ");
     return add_outputs(use, entry, json_object_get(cell, "outputs"), err);

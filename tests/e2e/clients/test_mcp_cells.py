@@ -17,14 +17,19 @@ def test_cells_keep_variables_and_say_little(solo: Box, flags: list[str]) -> Non
             "run_cell", code="kept_name = 20; handle = open('/dev/null'); print('hi')"
         )
         assert first["stdout"] == "hi\n" and "value" not in first
-        assert "handle (" in first["note"] and "kept_name" not in json.dumps(first)
+        assert "kept_name" not in json.dumps(first)
+        assert ("handle (an open file)" in first.get("note", "")) == (not flags)
         assert model.use("run_cell", code="kept_name += 1; kept_name * 2")["value"] == "42"
         assert model.use("history")["steps"][0]["what"] == "kept_name += 1; kept_name * 2"
+        assert model.use("run_cell", code="print(kept_name)")["stdout"] == "21\n"
         model.use("rollback")
         assert model.use("run_cell", code="kept_name")["value"] == "20"
 
         failed = model.call("run_cell", fails=True, code="{}[str(6 * 7)]")
         assert failed["content"][0]["text"].count("KeyError: '42'") == 1
+        assert "<cell 3>" in failed["structuredContent"]["stderr"]
+        killed = model.use("run_cell", fails=True, code="kept_name = 0\nwhile 1: pass", timeout=1)
+        assert "as they were" in killed["note"]
         long = model.use("run_cell", code="'a' + 'x' * 50000 + 'z'")["value"]
         assert long.startswith("'ax") and long.endswith("xz'") and len(long) < 9000
 
