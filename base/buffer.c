@@ -110,6 +110,14 @@ bool buffer_has_item(const struct buffer *buffer, const char *text)
     return false;
 }
 
+size_t buffer_count_items(const struct buffer *buffer)
+{
+    size_t count = 0;
+    for (const char *item = NULL; (item = buffer_next_item(buffer, item));)
+        count++;
+    return count;
+}
+
 const char *buffer_text(const struct buffer *buffer)
 {
     return buffer->data ? buffer->data : "";
@@ -118,6 +126,12 @@ const char *buffer_text(const struct buffer *buffer)
 int buffer_check(const struct buffer *buffer, struct error *err)
 {
     return buffer->failed ? error_memory(err) : 0;
+}
+
+void buffer_sort(struct buffer *buffer, size_t size, int (*compare)(const void *, const void *))
+{
+    if (buffer->size > 0)
+        qsort(buffer->data, buffer->size / size, size, compare);
 }
 
 const char *cursor_take(struct cursor *cursor, size_t size)

@@ -39,8 +39,11 @@ size_t buffer_push_name(struct buffer *path, const char *name);
 /* Returns the item that follows `item`, or NULL at the end. Pass NULL to get the first item. */
 const char *buffer_next_item(const struct buffer *buffer, const char *item);
 bool buffer_has_item(const struct buffer *buffer, const char *text);
+size_t buffer_count_items(const struct buffer *buffer);
 const char *buffer_text(const struct buffer *buffer); /* This never returns NULL. */
 int buffer_check(const struct buffer *buffer, struct error *err);
+/* Sorts a buffer that holds an array of elements of `size` bytes. The buffer may be empty. */
+void buffer_sort(struct buffer *buffer, size_t size, int (*compare)(const void *, const void *));
 
 /* Loops over a buffer that holds an array of `type`. The buffer must not grow during the loop. */
 #define BUFFER_EACH(type, item, buffer) \

@@ -113,9 +113,7 @@ int sweep_next(struct sweep *sweep, struct error *err)
             return -1;
         sweep->max_rows = choose_batch(sweep);
     }
-    if (sweep->batch.size > 0)
-        qsort(sweep->batch.data, sweep->batch.size / sizeof(struct unreachable_row),
-              sizeof(struct unreachable_row), compare_rows);
+    buffer_sort(&sweep->batch, sizeof(struct unreachable_row), compare_rows);
     return buffer_check(&sweep->batch, err) < 0 ? -1 : sweep->batch.size > 0;
 }
 

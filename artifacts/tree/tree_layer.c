@@ -18,8 +18,7 @@ static int save_unsorted(struct store *store, struct buffer *list, struct digest
                        .count = list->size / sizeof *all.entries};
     if (buffer_check(list, err) < 0)
         return -1;
-    if (all.count > 0)
-        qsort(all.entries, all.count, sizeof *all.entries, tree_compare_entries);
+    buffer_sort(list, sizeof *all.entries, tree_compare_entries);
     return tree_save_with(store, &(struct tree){0}, &all, digest, err);
 }
 

@@ -161,9 +161,7 @@ static struct cached_items cached_items_find(const struct broker *broker,
     };
     list_items(found.channels, false, kept, &found.all);
     list_items(found.images, true, kept, &found.all);
-    if (found.all.size > 0)
-        qsort(found.all.data, found.all.size / sizeof(struct cached_item),
-              sizeof(struct cached_item), newest_first);
+    buffer_sort(&found.all, sizeof(struct cached_item), newest_first);
     return found;
 }
 

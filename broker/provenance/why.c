@@ -184,11 +184,9 @@ static int find_writers(struct why_search *search, struct error *err)
     search->reads_cells = search->matches.size == 0 && !search->server;
     if (search->reads_cells && search_store(search, &untrusted, err) < 0)
         return -1;
-    if (search->matches.size > 0) {
-        qsort(search->matches.data, search->matches.size / sizeof(struct why_match),
-              sizeof(struct why_match), best_first);
+    buffer_sort(&search->matches, sizeof(struct why_match), best_first);
+    if (search->matches.size > 0)
         return 0;
-    }
     if (entry_link_is_set(&search->reader))
         return error_set(err, ERROR_DAMAGED,
                          "no entry wrote %s; it came from outside, as an input of %s", search->file,

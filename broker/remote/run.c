@@ -69,8 +69,7 @@ static int sort_keys(json_t *object, struct buffer *keys, struct error *err)
     const json_t *value;
     json_object_foreach (object, key, value)
         buffer_append(keys, &key, sizeof key);
-    if (keys->size > 0)
-        qsort(keys->data, keys->size / sizeof key, sizeof key, compare_keys);
+    buffer_sort(keys, sizeof key, compare_keys);
     return buffer_check(keys, err);
 }
 

@@ -93,22 +93,15 @@ static void send_request(const struct init_client *init, char request)
     send(init->control, &request, 1, MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
-static uint32_t count_items(const struct buffer *list)
-{
-    uint32_t count = 0;
-    for (const char *item = NULL; (item = buffer_next_item(list, item));)
-        count++;
-    return count;
-}
-
 bool init_client_exec(const struct init_client *init, const struct exec_request *request,
                       const int stdio[static 4], int socket)
 {
     struct init_command header = {.timeout_ms = request->timeout_ms,
                                   .prefer_bash = request->prefer_bash,
                                   .has_result = stdio[INIT_EXEC_RESULT] >= 0,
-                                  .argument_count = count_items(request->argv),
-                                  .variable_count = count_items(request->environment),
+                                  .argument_count = (uint32_t)buffer_count_items(request->argv),
+                                  .variable_count =
+                                      (uint32_t)buffer_count_items(request->environment),
                                   .terminal = request->terminal};
     OWNED_BUFFER bytes = {0};
     buffer_append(&bytes, &header, sizeof header);

@@ -92,14 +92,6 @@ static int check_ref(struct broker *broker, const struct keyring *given,
     return given->count == 0 ? broker->backend->known_keys(broker, &findings->known, err) : 0;
 }
 
-static size_t count_items(const struct buffer *list)
-{
-    size_t count = 0;
-    for (const char *item = NULL; (item = buffer_next_item(list, item));)
-        count++;
-    return count;
-}
-
 /* `files` gets the operands that are not the REF. */
 static int read_request(const struct arguments *arguments, struct buffer *files,
                         struct verify_request *request, struct error *err)
@@ -127,7 +119,7 @@ static int read_request(const struct arguments *arguments, struct buffer *files,
     if (receipt && (request->checkpoint || request->paths->size > 0))
         return error_set(err, ERROR_INVALID,
                          "--checkpoint and --path need a REF or a --bundle, not a receipt");
-    if (!receipt && count_items(request->paths) != count_items(files))
+    if (!receipt && buffer_count_items(request->paths) != buffer_count_items(files))
         return error_set(err, ERROR_INVALID,
                          "write 'outseal verify REF' or '--bundle FILE', and '--path PATH FILE' "
                          "for each file to check");
