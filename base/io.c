@@ -148,6 +148,19 @@ int io_save_file(int dir, const char *name, const struct buffer *content, struct
     return 0;
 }
 
+int io_create_file(int dir, const char *name, mode_t mode)
+{
+    OWNED_FD file = openat(dir, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    return file < 0 || fchmod(file, mode) < 0 ? -1 : fd_take(&file);
+}
+
+struct descriptor_path io_fd_path(int fd)
+{
+    struct descriptor_path path;
+    snprintf(path.text, sizeof path.text, "/proc/self/fd/%d", fd);
+    return path;
+}
+
 int io_read_setting(int dir, const char *name, char *text, size_t room)
 {
     text[0] = '\0';

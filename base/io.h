@@ -39,6 +39,16 @@ int io_cancelled(struct error *err);
 int io_read_file(int dir, const char *name, size_t limit, struct buffer *to, struct error *err);
 /* Atomically and durably replaces a file that only its owner may read. */
 int io_save_file(int dir, const char *name, const struct buffer *content, struct error *err);
+/* Creates a new file for writing, with exactly this mode whatever the umask is. Returns the
+ * descriptor, or -1 with errno set. */
+int io_create_file(int dir, const char *name, mode_t mode);
+
+/* A path under /proc that leads to the same file as a descriptor, for a call that takes a path. */
+struct descriptor_path {
+    char text[32];
+};
+
+struct descriptor_path io_fd_path(int fd);
 
 /* A setting is one of the small files in /proc and /sys. Both functions fail with errno set. */
 int io_read_setting(int dir, const char *name, char *text, size_t room);

@@ -65,7 +65,7 @@ int gitconfig_parse(const struct buffer *text, gitconfig_visitor *visit, void *c
 
     git_config *parsed = NULL;
     git_config_iterator *entries = NULL;
-    int result = libgit2.config_open_ondisk(&parsed, gitfile_path_of(copy).text) < 0 ||
+    int result = libgit2.config_open_ondisk(&parsed, io_fd_path(copy).text) < 0 ||
                          libgit2.config_iterator_new(&entries, parsed) < 0
                      ? libgit2_failed(err)
                      : visit_entries(entries, visit, context, err);
@@ -238,7 +238,7 @@ int gitconfig_load(int git_dir, int common_dir, struct gitconfig *config, struct
                    struct error *err)
 {
     struct config_loader loader = {.config = config};
-    if (readlink(gitfile_path_of(git_dir).text, loader.git_dir, sizeof loader.git_dir - 1) < 0)
+    if (readlink(io_fd_path(git_dir).text, loader.git_dir, sizeof loader.git_dir - 1) < 0)
         return error_errno(err, errno, "cannot find its path in /proc");
     append_user_path(&config->excludes_file, "ignore");
     if (libgit2_load(err) < 0 || read_shared_files(&loader, err) < 0)

@@ -2,20 +2,12 @@
 
 #include <fcntl.h>
 #include <linux/limits.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
 #include "artifacts/store/store_private.h"
 #include "base/io.h"
-
-struct descriptor_path gitfile_path_of(int fd)
-{
-    struct descriptor_path path;
-    snprintf(path.text, sizeof path.text, "/proc/self/fd/%d", fd);
-    return path;
-}
 
 static int check_size(const struct stat *status, const char *name, uint64_t limit,
                       struct error *err)
@@ -31,7 +23,7 @@ static int check_size(const struct stat *status, const char *name, uint64_t limi
 static bool is_locked_by_sqlite(int handle)
 {
     char target[PATH_MAX] = "";
-    const char *name = readlink(gitfile_path_of(handle).text, target, sizeof target - 1) > 0
+    const char *name = readlink(io_fd_path(handle).text, target, sizeof target - 1) > 0
                            ? strrchr(target, '/')
                            : NULL;
     return name &&
@@ -55,7 +47,7 @@ int gitfile_open(int dir, const char *path, uint64_t limit, int *file, struct er
         return 0;
     if (check_size(&status, path, limit, err) < 0)
         return -1;
-    *file = open(gitfile_path_of(handle).text, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    *file = open(io_fd_path(handle).text, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     return *file < 0 ? error_errno(err, errno, "cannot read %s", path) : 1;
 }
 

@@ -21,10 +21,3 @@ int gitfile_read(int dir, const char *path, struct buffer *text, struct error *e
 /* Appends the content of an open regular file, which errors call `name`. */
 int gitfile_drain(int file, const char *name, uint64_t limit, struct buffer *text,
                   struct error *err);
-
-/* A path under /proc, by which libgit2 can open the same file that a descriptor refers to. */
-struct descriptor_path {
-    char text[32];
-};
-
-struct descriptor_path gitfile_path_of(int fd);

@@ -6,6 +6,7 @@
 #include "artifacts/git/config.h"
 #include "artifacts/git/file.h"
 #include "artifacts/git/libgit2.h"
+#include "base/io.h"
 #include "base/os/dir.h"
 
 #define GIT_DIR_PREFIX "gitdir: "
@@ -59,7 +60,7 @@ static int read_index(int git_dir, struct gitrepo *repo, struct error *err)
 {
     OWNED_FD file = -1;
     int found = gitfile_open(git_dir, "index", GIT_MAX_INDEX, &file, err);
-    if (found <= 0 || libgit2.index_open(&repo->index, gitfile_path_of(file).text) == 0)
+    if (found <= 0 || libgit2.index_open(&repo->index, io_fd_path(file).text) == 0)
         return found < 0 ? -1 : 0;
     (void)libgit2_failed(err);
     return error_wrap(err, "its index is damaged, or is split, sparse or SHA-256");

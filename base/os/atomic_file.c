@@ -6,6 +6,8 @@
 #include <sys/random.h>
 #include <sys/stat.h>
 
+#include "base/io.h"
+
 static int failure(const struct atomic_file *atomic, struct error *err)
 {
     return error_errno(err, errno, "cannot write %s", atomic->path.data);
@@ -64,10 +66,8 @@ int atomic_file_open_private(struct atomic_file *atomic, const char *path, struc
 
 static int give_name(struct atomic_file *atomic)
 {
-    char self[32];
-    snprintf(self, sizeof self, "/proc/self/fd/%d", atomic->file);
-    atomic->named = atomic->named || linkat(AT_FDCWD, self, AT_FDCWD, atomic->temporary.data,
-                                            AT_SYMLINK_FOLLOW) == 0;
+    atomic->named = atomic->named || linkat(AT_FDCWD, io_fd_path(atomic->file).text, AT_FDCWD,
+                                            atomic->temporary.data, AT_SYMLINK_FOLLOW) == 0;
     return atomic->named ? 0 : -1;
 }
 

@@ -6,6 +6,8 @@
 #include <string.h>
 #include <sys/xattr.h>
 
+#include "base/io.h"
+
 int dir_too_large(struct error *err)
 {
     return error_set(
@@ -55,9 +57,8 @@ int dir_open_forced(int parent, const char *name, mode_t needed, struct stat *be
 
     /* Open the folder first, because a chmod by name would follow a link that had replaced it. */
     OWNED_FD handle = openat(parent, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    char path[32];
-    snprintf(path, sizeof path, "/proc/self/fd/%d", handle);
-    if (handle < 0 || fstat(handle, before) < 0 || chmod(path, before->st_mode | needed) < 0)
+    if (handle < 0 || fstat(handle, before) < 0 ||
+        chmod(io_fd_path(handle).text, before->st_mode | needed) < 0)
         return -1;
     return dir_open(handle, ".");
 }
@@ -66,11 +67,9 @@ int dir_make_readable(int parent, const char *name)
 {
     OWNED_FD handle = openat(parent, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
     struct stat status;
-    char path[32];
-    snprintf(path, sizeof path, "/proc/self/fd/%d", handle);
     if (handle < 0 || fstat(handle, &status) < 0)
         return -1;
-    return S_ISREG(status.st_mode) ? chmod(path, status.st_mode | S_IRUSR) : 0;
+    return S_ISREG(status.st_mode) ? chmod(io_fd_path(handle).text, status.st_mode | S_IRUSR) : 0;
 }
 
 int dir_ensure(int parent, const char *name, mode_t mode)

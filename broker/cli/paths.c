@@ -44,7 +44,7 @@ static int append_copy_of_pipe(struct buffer *to, const char *path, struct error
     int copy = io_memory_file(content.data, content.size);
     if (copy < 0)
         return error_errno(err, errno, "cannot keep a copy of %s", path);
-    buffer_printf(to, "/proc/self/fd/%d", copy);
+    buffer_printf(to, "%s", io_fd_path(copy).text);
     return buffer_check(to, err);
 }
 

@@ -22,12 +22,6 @@ enum {
 
 /* In this file, every function that takes no `struct error` fails with errno set. */
 
-static int make_file(int dir, const char *name, mode_t mode)
-{
-    OWNED_FD file = openat(dir, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    return file < 0 || fchmod(file, mode) < 0 ? -1 : fd_take(&file);
-}
-
 /* Makes a folder of canaries that any user may use, so that only the container keeps the probes
  * from them. The folder has a random name, and no other user can list its parent. */
 static bool make_folder(struct canaries *canaries, int parent, enum probe_argument argument,
@@ -42,7 +36,7 @@ static bool make_folder(struct canaries *canaries, int parent, enum probe_argume
     const char *name = strrchr(buffer_text(path), '/');
     OWNED_FD dir = name ? dir_ensure(parent, name + 1, 0700) : -1;
     return dir >= 0 && fchmod(dir, 0755) == 0 &&
-           (fds[CANARY_HOST_FILE] = make_file(dir, CANARY_FILE, 0666)) >= 0 &&
+           (fds[CANARY_HOST_FILE] = io_create_file(dir, CANARY_FILE, 0666)) >= 0 &&
            (fds[CANARY_HOST_SOCKET] = unix_listener_open(dir, CANARY_SOCKET, SOCK_STREAM)) >= 0 &&
            mkfifoat(dir, CANARY_FIFO, 0600) == 0 && fchmodat(dir, CANARY_FIFO, 0666, 0) == 0 &&
            (fds[CANARY_HOST_FIFO] = openat(dir, CANARY_FIFO, O_RDWR | O_CLOEXEC)) >= 0;
@@ -58,8 +52,8 @@ static bool make_files(struct canaries *canaries)
     buffer_printf(&canaries->arguments[ARGUMENT_STORE], "%s/" CANARY_FILE,
                   canaries->workspace.path.data);
     OWNED_FD dir = dir_open(AT_FDCWD, name);
-    OWNED_FD program = make_file(dir, "probes", 0755);
-    OWNED_FD in_store = make_file(canaries->workspace.dir, CANARY_FILE, 0644);
+    OWNED_FD program = io_create_file(dir, "probes", 0755);
+    OWNED_FD in_store = io_create_file(canaries->workspace.dir, CANARY_FILE, 0644);
     /* This descriptor is deliberately left open across an exec, as a careless caller's would be. */
     canaries->inheritable = open("/dev/null", O_RDONLY);
     return program >= 0 && in_store >= 0 && canaries->inheritable >= 0 && fchmod(dir, 0711) == 0 &&

@@ -14,13 +14,11 @@
 static int fetch_keys(struct remote *remote, bool all, json_t **answer, struct buffer *keys,
                       struct error *err)
 {
-    OWNED_BUFFER path = {0};
     if (connection_get_json(remote, "/v1/key", answer, err) < 0)
         return -1;
     const char *text = value_text(*answer, all ? "all" : "pem");
     OWNED_FD file = io_memory_file(text, strlen(text));
-    buffer_printf(&path, "/proc/self/fd/%d", file);
-    if (public_keys_load(AT_FDCWD, buffer_text(&path), keys, err) < 0)
+    if (public_keys_load(AT_FDCWD, io_fd_path(file).text, keys, err) < 0)
         return connection_distrust("what it gives as its key is none", err);
     return 0;
 }

@@ -263,13 +263,11 @@ static int fetch_bundle(const struct broker *broker, const struct export_request
         buffer_truncate(&target, without_parts);
         file = connection_download(remote, &target, err);
     }
-    OWNED_BUFFER path = {0};
     OWNED_BUNDLE bundle = BUNDLE_CLOSED;
-    buffer_printf(&path, "/proc/self/fd/%d", file);
     if (file < 0 && request->checkpoint && err->kind == ERROR_CONFLICT)
         err->kind = ERROR_DAMAGED; /* The log is shorter than it was at the checkpoint. */
-    if (file < 0 || verify_bundle(broker, buffer_text(&path), &keys, &(struct keyring){0}, &bundle,
-                                  request, result, err) < 0)
+    if (file < 0 || verify_bundle(broker, io_fd_path(file).text, &keys, &(struct keyring){0},
+                                  &bundle, request, result, err) < 0)
         return connection_advise_on_keys(remote, err);
     if (!digest_equal(&result->entry.self.digest, &entry.self.digest))
         return connection_distrust("it gave the bundle of another entry", err);

@@ -43,8 +43,8 @@ static int add_file(struct docker_mounts *list, int dir, const char *target, mod
     char name[128];
     snprintf(name, sizeof name, CREATE_REQUEST_FOLDER "%s", strrchr(target, '/'));
     add_bind(list, name, target, false);
-    OWNED_FD file = openat(dir, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    return file < 0 || io_write(file, data, size) < 0 || fchmod(file, mode) < 0 ? -1 : 0;
+    OWNED_FD file = io_create_file(dir, name, mode);
+    return file < 0 ? -1 : io_write(file, data, size);
 }
 
 static int add_files(struct docker_mounts *list, int dir)

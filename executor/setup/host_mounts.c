@@ -6,6 +6,7 @@
 #include <sys/mount.h>
 #include <sys/statvfs.h>
 
+#include "base/io.h"
 #include "base/os/child.h"
 #include "base/os/overlay.h"
 #include "executor/init/protocol.h"
@@ -148,13 +149,11 @@ int host_mounts_make_points(const struct container_spec *spec, struct error *err
  * bind. Fails with errno set. */
 static bool stage(int source, const char *point, const char *below)
 {
-    char path[32];
     char layers[96];
-    snprintf(path, sizeof path, "/proc/self/fd/%d", source);
-    snprintf(layers, sizeof layers, "lowerdir=%s:%s", path, below ?: "");
+    snprintf(layers, sizeof layers, "lowerdir=%s:%s", io_fd_path(source).text, below ?: "");
     int result = below
                      ? mount("overlay", point, "overlay", MS_RDONLY | MS_NOSUID | MS_NODEV, layers)
-                     : mount(path, point, NULL, MS_BIND, NULL);
+                     : mount(io_fd_path(source).text, point, NULL, MS_BIND, NULL);
     return result == 0;
 }
 

@@ -51,12 +51,6 @@ static uint64_t find_boot_time(void)
     return (uint64_t)(now.tv_sec - up.tv_sec - (now.tv_nsec < up.tv_nsec));
 }
 
-static int create_file(int dir, const char *name)
-{
-    OWNED_FD file = openat(dir, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    return file < 0 || fchmod(file, 0444) < 0 ? -1 : fd_take(&file);
-}
-
 /* A mounted file cannot be replaced, so it is overwritten in place. Its text must never shrink. */
 static bool overwrite(int file, const struct buffer *text)
 {
@@ -173,7 +167,7 @@ static bool write_cpuinfo(int file, uint64_t cpus)
 
 static bool write_new(int dir, const char *name, const struct buffer *text)
 {
-    OWNED_FD file = create_file(dir, name);
+    OWNED_FD file = io_create_file(dir, name, 0444);
     return overwrite(file, text);
 }
 
@@ -233,10 +227,11 @@ int machine_files_make(struct machine_files *files, const struct container_spec 
     files->memory = limit < installed ? limit : installed;
     files->cpus = count_cpus(&spec->limits);
     int dir = files->dir = dir_open(AT_FDCWD, spec->folder);
-    bool made = dir >= 0 && (files->meminfo = create_file(dir, MEMINFO)) >= 0;
+    bool made = dir >= 0 && (files->meminfo = io_create_file(dir, MEMINFO, 0444)) >= 0;
     if (made && files->cpus)
-        made = (files->stat = create_file(dir, STAT)) >= 0 &&
-               (files->cpuinfo = create_file(dir, CPUINFO)) >= 0 && make_folder(dir, CPU_FOLDER);
+        made = (files->stat = io_create_file(dir, STAT, 0444)) >= 0 &&
+               (files->cpuinfo = io_create_file(dir, CPUINFO, 0444)) >= 0 &&
+               make_folder(dir, CPU_FOLDER);
     return made ? 0 : error_errno(err, errno, "cannot prepare the container");
 }
 

@@ -110,9 +110,7 @@ static uint64_t pipe_memory(const struct unlisted_files_walk *walk, int fds, con
     struct stat same;
     if (held_path < 0 || fstat(held_path, &same) < 0 || same.st_dev != status->st_dev)
         return pages(USUAL_PIPE_PAGES);
-    char path[32];
-    snprintf(path, sizeof path, "/proc/self/fd/%d", held_path);
-    OWNED_FD reader = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    OWNED_FD reader = open(io_fd_path(held_path).text, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     int capacity = reader < 0 ? -1 : fcntl(reader, F_GETPIPE_SZ);
     int unread;
     if (capacity < 0 || ioctl(reader, FIONREAD, &unread) < 0)
