@@ -230,7 +230,7 @@ static int open_sibling(const struct store *store, struct store *sibling, struct
     struct stat held;
     struct stat named;
     if (fstat(sibling->dir, &held) < 0 || stat(store->path, &named) < 0 ||
-        held.st_dev != named.st_dev || held.st_ino != named.st_ino)
+        !dir_is_same_file(&held, &named))
         return error_set(err, ERROR_CONFLICT, "it was moved while in use; try again");
     sibling->source = store->source;
     sibling->claim = store->claim;

@@ -26,7 +26,7 @@ struct store_files store_files_of(const struct store *own)
 bool store_files_include(const struct store_files *files, const struct stat *status)
 {
     for (size_t i = 0; i < COUNT_OF(files->status); i++)
-        if (files->status[i].st_ino == status->st_ino && files->status[i].st_dev == status->st_dev)
+        if (dir_is_same_file(&files->status[i], status))
             return true;
     return false;
 }

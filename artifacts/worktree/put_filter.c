@@ -9,6 +9,7 @@
 #include "artifacts/git/file.h"
 #include "artifacts/git/repository.h"
 #include "artifacts/tree/skipped.h"
+#include "base/os/dir.h"
 
 enum folder_kind {
     FOLDER_ORDINARY,
@@ -260,7 +261,7 @@ int put_filter_start(struct put_filter *filter, const char *path, const char *sh
 static bool is_config(const struct put_filter *filter, const char *name, const struct stat *status)
 {
     BUFFER_EACH (const struct stat, file, &filter->config_files)
-        if (file->st_ino == status->st_ino && file->st_dev == status->st_dev)
+        if (dir_is_same_file(file, status))
             return true;
     /* The second pattern is for the copies that git and editors leave, such as config.lock. */
     return current_folder(filter)->kind == FOLDER_GIT_DIR &&

@@ -276,3 +276,11 @@ int dir_drop_attributes(int fd)
             return -1;
     return found;
 }
+
+bool dir_any_contains(const struct buffer *folders, const char *path)
+{
+    for (const char *folder = NULL; (folder = buffer_next_item(folders, folder));)
+        if (dir_contains(folder, path))
+            return true;
+    return false;
+}

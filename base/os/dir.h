@@ -87,3 +87,11 @@ static inline bool dir_contains(const char *folder, const char *path)
     size_t size = strcmp(folder, "/") == 0 ? 0 : strlen(folder);
     return strncmp(folder, path, size) == 0 && (path[size] == '\0' || path[size] == '/');
 }
+
+/* Returns whether any folder in a list of strings contains `path`. */
+bool dir_any_contains(const struct buffer *folders, const char *path);
+
+static inline bool dir_is_same_file(const struct stat *a, const struct stat *b)
+{
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}

@@ -3,7 +3,6 @@
 #include "broker/core/lock.h"
 
 #include <fcntl.h>
-#include <poll.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -64,7 +63,7 @@ int lock_channel(const struct broker *broker, const char *channel, const int *ca
     int lock;
     while ((lock = take(broker, byte_of(channel), F_WRLCK, NULL, err)) < 0 &&
            err->kind == ERROR_CONFLICT)
-        if (poll(&(struct pollfd){.fd = *cancel_fd, .events = POLLIN}, 1, RETRY_MS) > 0)
+        if (io_await(*cancel_fd, RETRY_MS))
             return io_cancelled(err);
     return lock;
 }
@@ -150,7 +149,7 @@ int lock_check_file(const struct broker *broker, int file, const char *path, str
     struct stat held;
     struct stat named;
     if (fstat(file, &held) == 0 && fstatat(store_dir(broker->store), path, &named, 0) == 0 &&
-        held.st_dev == named.st_dev && held.st_ino == named.st_ino)
+        dir_is_same_file(&held, &named))
         return 0;
     return error_set(err, ERROR_CONFLICT,
                      "%s/%s was deleted or replaced while it was in use, so it is not safe to go "

@@ -34,12 +34,7 @@ static void search_free(struct search *search)
 
 static bool is_mounted(const struct search *search, const char *path)
 {
-    if (dir_contains(HOST_IMAGE_LOCAL_ETC, path))
-        return false;
-    for (const char *folder = NULL; (folder = buffer_next_item(&search->mounted, folder));)
-        if (dir_contains(folder, path))
-            return true;
-    return false;
+    return !dir_contains(HOST_IMAGE_LOCAL_ETC, path) && dir_any_contains(&search->mounted, path);
 }
 
 static bool is_open_folder(const struct stat *status)

@@ -92,14 +92,6 @@ struct search {
     struct buffer listed; /* a list of the folders whose names are already in `links` */
 };
 
-static bool is_taken(const struct search *search, const char *path)
-{
-    for (const char *part = NULL; (part = buffer_next_item(search->parts, part));)
-        if (dir_contains(part, path))
-            return true;
-    return false;
-}
-
 /* Returns whether the caller can read something at or beneath `name` that other users cannot. */
 static bool holds_private_file(int parent, const char *name, unsigned depth)
 {
@@ -124,7 +116,7 @@ static bool holds_private_file(int parent, const char *name, unsigned depth)
 /* The code of an ordinary caller can read whatever that user and the user's groups can. */
 static void take(struct search *search, const char *path)
 {
-    if (is_taken(search, path))
+    if (dir_any_contains(search->parts, path))
         return;
     if (!may_mount(path, &(struct stat){0}))
         buffer_append_item(search->links, path);
@@ -168,7 +160,7 @@ static void take_program(struct search *search, const char *program, bool is_pac
         take(search, folder);
     for (const char *slash = program; (slash = strchr(slash + 1, '/'));) {
         snprintf(folder, sizeof folder, "%.*s", (int)(slash - program), program);
-        if (is_taken(search, folder) || buffer_has_item(&search->listed, folder))
+        if (dir_any_contains(search->parts, folder) || buffer_has_item(&search->listed, folder))
             continue;
         buffer_append_item(&search->listed, folder);
         file_stamps_add(search->stamps, AT_FDCWD, folder, NULL);

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <microhttpd.h>
 #include <netdb.h>
-#include <poll.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -235,7 +234,7 @@ static void linger(int socket)
 {
     char block[BLOCK_BYTES];
     for (uint64_t now, end = clock_ms() + LINGER_MS; (now = clock_ms()) < end;)
-        if (poll(&(struct pollfd){.fd = socket, .events = POLLIN}, 1, (int)(end - now)) <= 0 ||
+        if (!io_await(socket, (int)(end - now)) ||
             recv(socket, block, sizeof block, MSG_DONTWAIT) <= 0)
             break;
 }

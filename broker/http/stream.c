@@ -2,16 +2,16 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <pthread.h>
 #include <stdatomic.h>
+
+#include "base/threads.h"
 
 struct stream {
     stream_source *source;
     void *context;
     int ends[2];
-    pthread_t thread;
+    struct thread thread;
     atomic_bool begun; /* This makes the source's earlier writes visible to the reader. */
-    bool running;
     int result;
     struct error failure;
 };
@@ -35,9 +35,7 @@ static void *produce(void *context)
 
 static int finish(struct stream *stream)
 {
-    if (stream->running)
-        pthread_join(stream->thread, NULL);
-    stream->running = false;
+    thread_join(&stream->thread);
     return stream->result < 0 ? -1 : 0;
 }
 
@@ -47,15 +45,13 @@ int stream_start(stream_source *source, void *context, struct stream **out, stru
     if (!stream)
         return error_memory(err);
     *stream = (struct stream){.source = source, .context = context, .ends = {-1, -1}};
-    int failure = pipe2(stream->ends, O_CLOEXEC) < 0
-                      ? errno
-                      : pthread_create(&stream->thread, NULL, produce, stream);
-    stream->running = failure == 0;
+    int failure =
+        pipe2(stream->ends, O_CLOEXEC) < 0 ? errno : thread_start(&stream->thread, produce, stream);
     if (failure)
         stream->result = error_errno(&stream->failure, failure, "cannot start a thread");
 
     struct pollfd first = {.fd = stream->ends[0], .events = POLLIN};
-    while (stream->running && poll(&first, 1, -1) < 0 && errno == EINTR)
+    while (stream->thread.running && poll(&first, 1, -1) < 0 && errno == EINTR)
         ;
     if ((first.revents & POLLIN) && stream->begun) {
         *out = stream;
@@ -75,7 +71,7 @@ ssize_t stream_read(struct stream *stream, char *to, size_t room)
 
 const struct error *stream_failure(const struct stream *stream)
 {
-    return stream && !stream->running && stream->result < 0 ? &stream->failure : NULL;
+    return stream && !stream->thread.running && stream->result < 0 ? &stream->failure : NULL;
 }
 
 void stream_free(struct stream *stream)

@@ -1,6 +1,5 @@
 /* Sends the requests that make an entry, repeating them if the connection breaks, and implements
  * with them the operations that change a channel without a run. */
-#include <poll.h>
 #include <string.h>
 #include <sys/random.h>
 
@@ -89,9 +88,8 @@ int write_request_send(struct remote *remote, struct write_request *request, str
             return unsure ? error_wrap(err, "the request may have been carried out, so look at "
                                             "'outseal log' before you repeat it")
                           : -1;
-        struct pollfd cancel = {.fd = request->cancel_fd && !unsure ? *request->cancel_fd : -1,
-                                .events = POLLIN};
-        if (poll(&cancel, 1, RETRY_DELAY_MS) > 0 || io_is_ready(cancel.fd))
+        int cancel_fd = request->cancel_fd && !unsure ? *request->cancel_fd : -1;
+        if (io_await(cancel_fd, RETRY_DELAY_MS) || io_is_ready(cancel_fd))
             return io_cancelled(err);
     }
 }

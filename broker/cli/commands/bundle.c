@@ -17,7 +17,7 @@ static bool is_stdout(const char *path)
     struct stat named;
     struct stat out;
     return strcmp(path, "-") == 0 || (stat(path, &named) == 0 && fstat(STDOUT_FILENO, &out) == 0 &&
-                                      named.st_dev == out.st_dev && named.st_ino == out.st_ino);
+                                      dir_is_same_file(&named, &out));
 }
 
 /* Prints a line about the parts, if there are any. If `flag` is true, the line ends with their
