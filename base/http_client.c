@@ -85,7 +85,7 @@ json_t *http_answer_json(const struct http_call *call, size_t flags)
 
 const char *http_refusal_text(const struct http_call *call, const char *key)
 {
-    return json_text_at(call->refusal_json, key);
+    return value_text(call->refusal_json, key);
 }
 
 struct http_transfer {

@@ -57,12 +57,6 @@ json_t *value_from_base64(const void *data, size_t size)
     return text.failed ? NULL : json_string(text.data);
 }
 
-const char *value_text(const json_t *object, const char *key)
-{
-    const char *text = json_string_value(json_object_get(object, key));
-    return text ? text : "";
-}
-
 uint64_t value_number(const json_t *object, const char *key)
 {
     return (uint64_t)json_integer_value(json_object_get(object, key));

@@ -11,6 +11,7 @@
 #include "artifacts/crypto/digest.h"
 #include "artifacts/store/store.h"
 #include "base/base64.h"
+#include "base/json_text.h"
 
 /* Returns a string if `text` is UTF-8, and {"base64": ...} if it is not. */
 json_t *value_from_bytes(const char *text);
@@ -25,9 +26,7 @@ json_t *value_from_lossy(const char *data, size_t size);
 json_t *value_or_null(const char *text);
 json_t *value_from_base64(const void *data, size_t size);
 
-/* Each of these returns a member of an object, or "" or 0 if there is no member of the right
- * type. */
-const char *value_text(const json_t *object, const char *key);
+/* Returns a member of an object, or 0 if it is absent or is not an integer. */
 uint64_t value_number(const json_t *object, const char *key);
 
 /* A digest is written as {"sha256": HEX}. */

@@ -44,7 +44,7 @@ static bool is_ours(const char *name, const char *start)
 static bool is_stale(const json_t *volume)
 {
     struct timestamp made;
-    return clock_parse_date(json_text_at(volume, "CreatedAt"), &made) &&
+    return clock_parse_date(value_text(volume, "CreatedAt"), &made) &&
            clock_ms_since(&made) / 1000 >= STALE_AFTER_S;
 }
 
@@ -58,7 +58,7 @@ int cleanup_remove_volumes(struct docker_api *api, const char *own, struct error
     const json_t *volumes = json_object_get(found, "Volumes");
     for (size_t i = 0; i < json_array_size(volumes); i++) {
         const json_t *volume = json_array_get(volumes, i);
-        const char *name = json_text_at(volume, "Name");
+        const char *name = value_text(volume, "Name");
         if (is_ours(name, own ?: NAME_START) && (own || is_stale(volume)) &&
             remove_with_retries(api, "volumes", name, "", err) < 0)
             return -1;
@@ -75,7 +75,7 @@ void cleanup_remove_stale(struct docker_api *api)
         return;
     for (size_t i = 0; i < json_array_size(found); i++) {
         const json_t *container = json_array_get(found, i);
-        const char *name = json_text_at(json_object_get(container, "Labels"), CLEANUP_LABEL);
+        const char *name = value_text(json_object_get(container, "Labels"), CLEANUP_LABEL);
         if (is_ours(name, NAME_START) &&
             json_integer_value(json_object_get(container, "Created")) <= time(NULL) - STALE_AFTER_S)
             cleanup_remove_container(api, name, false, &ignored);

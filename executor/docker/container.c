@@ -103,7 +103,7 @@ static int create(struct docker_container *docker, struct error *err)
                    : -1;
     if (inspect(docker, &made, err) < 0)
         return -1;
-    snprintf(docker->id, sizeof docker->id, "%s", json_text_at(made, "Id"));
+    snprintf(docker->id, sizeof docker->id, "%s", value_text(made, "Id"));
     return create_request_check(request, made, err);
 }
 

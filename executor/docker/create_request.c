@@ -124,7 +124,7 @@ int create_request_write(struct docker_plan *plan, const struct container_spec *
     /* A health check would run a program of the image's outside the init's filter. */
     /* clang-format off */
     *request = json_pack("{ss so ss ss s[s] sO s{s[s]} s{ss} sO}",
-                       "Image", json_text_at(plan->image, "Id"),
+                       "Image", value_text(plan->image, "Id"),
                        "User", plan->gvisor ? json_string("0:0")
                                            : json_sprintf("%u:%u", create_request_user(), create_request_group()),
                        "Hostname", STANDARD_HOSTNAME,
@@ -155,7 +155,7 @@ static bool has_swap(void)
 static const json_t *find_mount(const json_t *mounts, const char *key, const char *path)
 {
     for (size_t i = 0; i < json_array_size(mounts); i++)
-        if (strcmp(json_text_at(json_array_get(mounts, i), key), path) == 0)
+        if (strcmp(value_text(json_array_get(mounts, i), key), path) == 0)
             return json_array_get(mounts, i);
     return NULL;
 }
@@ -164,13 +164,13 @@ static int check_mounts(const json_t *asked, const json_t *made, struct error *e
 {
     for (size_t i = 0; i < json_array_size(asked); i++) {
         const json_t *mount = json_array_get(asked, i);
-        const json_t *found = find_mount(made, "Destination", json_text_at(mount, "Target"));
+        const json_t *found = find_mount(made, "Destination", value_text(mount, "Target"));
         if (!found || json_is_true(json_object_get(found, "RW")) ==
                           json_is_true(json_object_get(mount, "ReadOnly")))
-            return dropped(json_text_at(mount, "Target"), err);
+            return dropped(value_text(mount, "Target"), err);
     }
     for (size_t i = 0; i < json_array_size(made); i++) {
-        const char *path = json_text_at(json_array_get(made, i), "Destination");
+        const char *path = value_text(json_array_get(made, i), "Destination");
         if (!find_mount(asked, "Target", path))
             return error_set(
                 err, ERROR_REFUSED,

@@ -26,10 +26,10 @@ static int find_image(const char *name, struct engine_image *image, struct error
     json_auto_t *found = NULL;
     if (api_open(&api, NULL, err) < 0 || inspect_image(&api, name, &found, err) < 0)
         return -1;
-    snprintf(image->id, sizeof image->id, "%s", json_text_at(found, "Id"));
-    snprintf(image->created, sizeof image->created, "%s", json_text_at(found, "Created"));
+    snprintf(image->id, sizeof image->id, "%s", value_text(found, "Id"));
+    snprintf(image->created, sizeof image->created, "%s", value_text(found, "Created"));
     const json_t *settings = json_object_get(found, "Config");
-    snprintf(image->user, sizeof image->user, "%s", json_text_at(settings, "User"));
+    snprintf(image->user, sizeof image->user, "%s", value_text(settings, "User"));
     image->variables = json_incref(json_object_get(settings, "Env"));
     return 0;
 }
@@ -37,7 +37,7 @@ static int find_image(const char *name, struct engine_image *image, struct error
 static int choose_runtime(struct docker_plan *plan, const json_t *host, const char *asked,
                           struct error *err)
 {
-    const char *usual = json_text_at(host, "DefaultRuntime");
+    const char *usual = value_text(host, "DefaultRuntime");
     json_t *runtimes = json_object_get(host, "Runtimes");
     const json_t *runtime = json_object_get(runtimes, asked ?: usual);
     snprintf(plan->runtime, sizeof plan->runtime, "%s", asked ?: usual);
@@ -51,9 +51,8 @@ static int choose_runtime(struct docker_plan *plan, const json_t *host, const ch
                          "the Docker daemon has no runtime '%s'; add it under runtimes in "
                          "daemon.json",
                          asked);
-    plan->gvisor = strstr(plan->runtime, "runsc") ||
-                   strstr(json_text_at(runtime, "path"), "runsc") ||
-                   strstr(json_text_at(runtime, "runtimeType"), "runsc");
+    plan->gvisor = strstr(plan->runtime, "runsc") || strstr(value_text(runtime, "path"), "runsc") ||
+                   strstr(value_text(runtime, "runtimeType"), "runsc");
     return 0;
 }
 
@@ -99,7 +98,7 @@ static int make_plan(const char *id, const struct engine_choice *choice,
     enum enforcement *how = plan->enforcement;
     how[LIMIT_TIMEOUT] = how[LIMIT_LOG_SIZE] = ENFORCED_BROKER;
     how[LIMIT_OUTBOX_SIZE] = ENFORCED_WATCHDOG;
-    how[LIMIT_MEMORY] = how[LIMIT_CPUS] = strcmp(json_text_at(host, "CgroupVersion"), "2") == 0
+    how[LIMIT_MEMORY] = how[LIMIT_CPUS] = strcmp(value_text(host, "CgroupVersion"), "2") == 0
                                               ? ENFORCED_CGROUP_V2
                                               : ENFORCED_CGROUP_V1;
     how[LIMIT_PIDS] = own->gvisor ? ENFORCED_RLIMIT : how[LIMIT_MEMORY];

@@ -98,7 +98,7 @@ static bool is_candidate(const struct docker_plan *plan, const struct container_
 /* The container has the run's own name, so it is swept away like that one if the broker dies. */
 static int make_container(struct docker_plan *plan, struct error *err)
 {
-    json_t *request = json_pack("{ss s[s] s{ss} s{ss}}", "Image", json_text_at(plan->image, "Id"),
+    json_t *request = json_pack("{ss s[s] s{ss} s{ss}}", "Image", value_text(plan->image, "Id"),
                                 "Entrypoint", "/never-started", "Labels", CLEANUP_LABEL, plan->name,
                                 "HostConfig", "NetworkMode", "none");
     if (!request)

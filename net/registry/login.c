@@ -102,21 +102,21 @@ static void ask_helper(const char *helper, const char *registry, struct login *l
         return;
     }
     json_auto_t *found = lseek(answer, 0, SEEK_SET) == 0 ? json_loadfd(answer, 0, NULL) : NULL;
-    if (strcmp(json_text_at(found, "Username"), "<token>") == 0)
-        buffer_printf(&login->identity_token, "%s", json_text_at(found, "Secret"));
-    else if (json_text_at(found, "Secret")[0])
-        set_password(login, json_text_at(found, "Username"), json_text_at(found, "Secret"));
+    if (strcmp(value_text(found, "Username"), "<token>") == 0)
+        buffer_printf(&login->identity_token, "%s", value_text(found, "Secret"));
+    else if (value_text(found, "Secret")[0])
+        set_password(login, value_text(found, "Username"), value_text(found, "Secret"));
 }
 
 static void read_entry(const json_t *entry, struct login *login)
 {
-    for (const char *at = json_text_at(entry, "auth"); *at; at++)
+    for (const char *at = value_text(entry, "auth"); *at; at++)
         /* The `base64` command wraps its lines. */
         buffer_append(&login->basic, at, !strchr(" \r\n", *at));
-    if (login->basic.size == 0 && json_text_at(entry, "username")[0])
-        set_password(login, json_text_at(entry, "username"), json_text_at(entry, "password"));
-    buffer_printf(&login->identity_token, "%s", json_text_at(entry, "identitytoken"));
-    buffer_printf(&login->bearer, "%s", json_text_at(entry, "registrytoken"));
+    if (login->basic.size == 0 && value_text(entry, "username")[0])
+        set_password(login, value_text(entry, "username"), value_text(entry, "password"));
+    buffer_printf(&login->identity_token, "%s", value_text(entry, "identitytoken"));
+    buffer_printf(&login->bearer, "%s", value_text(entry, "registrytoken"));
 }
 
 static int load(const char *path, json_t **config, struct error *err)
@@ -140,7 +140,7 @@ static int read_login(const json_t *config, const char *where, const char *regis
 {
     const char *helper =
         json_string_value(find_entry(json_object_get(config, "credHelpers"), registry))
-            ?: json_text_at(config, "credsStore");
+            ?: value_text(config, "credsStore");
     if (helper[0])
         ask_helper(helper, registry, login);
     if (!login_is_set(login))

@@ -245,8 +245,8 @@ static int fetch_token(const struct registry *registry, const struct token_reque
         return explain_status(registry, &request, wait_ms, err);
 
     json_auto_t *found = http_answer_json(&call, 0);
-    const char *token = json_text_at(found, "token");
-    token = token[0] ? token : json_text_at(found, "access_token");
+    const char *token = value_text(found, "token");
+    token = token[0] ? token : value_text(found, "access_token");
     if (!token[0] || !login_is_word(token))
         return error_set(err, ERROR_SYSTEM, "the registry's token service gave no token");
     buffer_printf(bearer, "%s", token);

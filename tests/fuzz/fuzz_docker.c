@@ -140,10 +140,10 @@ static void try_container(void)
     const json_t *mounts = json_object_get(made, "Mounts");
     CHECK(json_integer_value(json_object_get(host, "Memory")) == 64);
     CHECK(json_is_true(json_object_get(host, "ReadonlyRootfs")));
-    CHECK_TEXT(json_text_at(host, "NetworkMode"), "none");
+    CHECK_TEXT(value_text(host, "NetworkMode"), "none");
     CHECK(!json_is_true(json_object_get(json_array_get(mounts, 0), "RW")));
     for (size_t i = 0; i < json_array_size(mounts); i++)
-        CHECK_TEXT(json_text_at(json_array_get(mounts, i), "Destination"), "/inbox");
+        CHECK_TEXT(value_text(json_array_get(mounts, i), "Destination"), "/inbox");
 }
 
 /* Only a complete frame can be the init's final report. */
