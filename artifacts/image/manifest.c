@@ -250,8 +250,6 @@ int image_manifest_flatten(struct image_manifest *reader, struct store *store, s
     }
     if (rootfs_save(rootfs, store, &image->tree, &image->size, err) < 0)
         return -1;
-    struct digest empty = tree_empty();
     image->has_tree = true;
-    return digest_equal(&image->tree, &empty) ? error_set(err, ERROR_INVALID, "it has no files")
-                                              : 0;
+    return tree_is_empty(&image->tree) ? error_set(err, ERROR_INVALID, "it has no files") : 0;
 }

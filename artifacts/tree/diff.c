@@ -53,8 +53,7 @@ static bool is_change_itself(const struct entry_pair *pair)
         return true;
     if (pair->before && pair->after)
         return pair->before->mode != pair->after->mode;
-    struct digest empty = tree_empty();
-    return digest_equal(&latest(pair)->digest, &empty);
+    return tree_is_empty(&latest(pair)->digest);
 }
 
 static int diff_folders(struct diff *diff, const struct digest *before, const struct digest *after,

@@ -194,6 +194,12 @@ struct digest tree_empty(void)
     return digest_of_text(header);
 }
 
+bool tree_is_empty(const struct digest *digest)
+{
+    struct digest empty = tree_empty();
+    return digest_equal(digest, &empty);
+}
+
 void tree_item_set(struct tree_item *item, const struct tree_entry *entry)
 {
     snprintf(item->name, sizeof item->name, "%s", entry->name);

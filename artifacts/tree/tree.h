@@ -86,6 +86,7 @@ int tree_save(struct store *store, const struct buffer *node, struct digest *dig
               struct error *err);
 int tree_save_empty(struct store *store, struct digest *digest, struct error *err);
 struct digest tree_empty(void);
+bool tree_is_empty(const struct digest *digest);
 /* Saves a copy of `base` in which the entries of `changes` are added or replaced. `changes` must be
  * sorted by name. */
 int tree_save_with(struct store *store, const struct tree *base, const struct tree *changes,

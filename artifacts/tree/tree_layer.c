@@ -47,8 +47,7 @@ static bool is_folder(const struct tree_entry *entry)
 
 static bool is_empty_folder(const struct tree_entry *entry)
 {
-    struct digest empty = tree_empty();
-    return is_folder(entry) && digest_equal(&entry->digest, &empty);
+    return is_folder(entry) && tree_is_empty(&entry->digest);
 }
 
 bool tree_layer_deletes(const struct tree *node, const char *name)

@@ -371,8 +371,7 @@ static int scan_folder(struct scan_walk *walk, const struct disk_entry *found,
         scan_contents(walk, &folder, &entry->digest, err) < 0)
         return -1;
     walk->depth--;
-    struct digest empty = tree_empty();
-    return !was_there && digest_equal(&entry->digest, &empty) &&
+    return !was_there && tree_is_empty(&entry->digest) &&
                    add_to_speculative_tar(walk, entry, err) < 0
                ? -1
                : 1;
@@ -403,12 +402,6 @@ static int skip_secret(struct scan_walk *walk, const struct disk_entry *found,
         return 0;
     tree_item_set(item, before);
     return count_link(walk, item->target, err);
-}
-
-static bool is_empty_folder(const struct tree_entry *folder)
-{
-    struct digest empty = tree_empty();
-    return digest_equal(&folder->digest, &empty);
 }
 
 /* Returns 1 after filling `item`, whose name the caller has set, or 0 if the entry was skipped. */
@@ -459,7 +452,7 @@ static int scan_entry(struct scan_walk *walk, const struct disk_entry *found,
         return 0;
     if (S_ISDIR(mode)) {
         int kept = scan_folder(walk, found, &item->entry, err);
-        return is_mount_point && kept > 0 && is_empty_folder(&item->entry) ? 0 : kept;
+        return is_mount_point && kept > 0 && tree_is_empty(&item->entry.digest) ? 0 : kept;
     }
     if (S_ISREG(mode)) {
         int kept = scan_file(walk, found, &item->entry, err);

@@ -62,10 +62,9 @@ static int prune_entry(struct pruner *pruner, struct tree_entry *entry,
     if (spared != 0)
         return spared;
     size_t mark = pruner->job->removed->size;
-    struct digest empty = tree_empty();
     if (is_folder && prune_node(pruner, &old, NULL, true, &entry->digest, err) < 0)
         return -1;
-    if (is_folder && !digest_equal(&entry->digest, &empty))
+    if (is_folder && !tree_is_empty(&entry->digest))
         return !fresh ? 1
                       : error_set(
                             err, ERROR_CONFLICT,

@@ -18,12 +18,6 @@ enum {
     RECHECK_AFTER_MS = 50,
 };
 
-int unpacked_check_mount_points(const struct broker *broker, const struct digest *tree,
-                                struct error *err)
-{
-    return standard_tree_check_image(broker->store, tree, err);
-}
-
 /* Stores a copy of the image's tree that also has the standard files and mount points. */
 static int add_standard_paths(struct store *store, const struct digest *tree,
                               struct digest *completed, struct error *err)

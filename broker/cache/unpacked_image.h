@@ -27,9 +27,6 @@ int unpacked_recheck(const struct broker *broker, const struct digest *tree,
 /* Returns whether the cache may be over its bound. */
 bool unpacked_close(struct unpacked_image *unpacked, uint64_t cache_size);
 
-/* Refuses an image that has a link or a file where a container needs a folder. */
-int unpacked_check_mount_points(const struct broker *broker, const struct digest *tree,
-                                struct error *err);
 /* Makes the next run read every file of the image, which also finds damage that changed no
  * ctime. */
 void unpacked_force_recheck(const struct broker *broker, const struct digest *tree);

@@ -46,8 +46,7 @@ static int open_cache(const struct workspace *workspace)
 /* An empty folder is quicker to make than to keep in the cache. */
 static bool has_files(struct optional_digest tree)
 {
-    struct digest empty = tree_empty();
-    return tree.present && !digest_equal(&tree.digest, &empty);
+    return tree.present && !tree_is_empty(&tree.digest);
 }
 
 /* Opens a folder, and makes it if it is absent. The folder's owner, mode, attributes and times are

@@ -7,6 +7,7 @@
 #include "artifacts/image/catalog.h"
 #include "artifacts/image/local_source.h"
 #include "artifacts/image/user_home.h"
+#include "broker/cache/standard_tree.h"
 #include "broker/cache/unpacked_image.h"
 #include "broker/channel/ref.h"
 #include "broker/core/cache_folder.h"
@@ -108,7 +109,7 @@ static int add_to_catalog(struct incoming_image *incoming, struct error *err)
     image->fetched = clock_now();
     if (check_pin(incoming, err) < 0 ||
         image_add_user_home(broker->store, incoming->image_manifest.user, image, err) < 0 ||
-        unpacked_check_mount_points(broker, &image->tree, err) < 0 ||
+        standard_tree_check_image(broker->store, &image->tree, err) < 0 ||
         catalog_put(broker->store, image, err) < 0)
         return -1;
     incoming->listed = true;
