@@ -143,17 +143,8 @@ json_t *keys_describe_log_key(const struct public_key *key, const char *origin)
     return out;
 }
 
-int keys_describe_own(const struct broker *broker, json_t **out, struct error *err)
-{
-    struct trust_view view;
-    const struct signing_key *key;
-    if (trust_view(broker->trust, &view, err) < 0 || store_key(broker->store, &key, err) < 0)
-        return -1;
-    *out = keys_describe_log_key(key_public(key), store_origin(broker->store));
-    return *out ? 0 : error_memory(err);
-}
-
-int keys_write_pem(const struct broker *broker, bool all, struct buffer *to, struct error *err)
+int keys_describe_own(const struct broker *broker, bool all, json_t **description,
+                      struct buffer *pem, struct error *err)
 {
     struct trust_view view;
     const struct signing_key *key;
@@ -163,6 +154,7 @@ int keys_write_pem(const struct broker *broker, bool all, struct buffer *to, str
         all ? view.log_keys : (struct keyring){.keys = key_public(key), .count = 1};
     for (size_t i = keys.count; i-- > 0;)
         if (!keyring_has(&view.distrusted, &keys.keys[i]))
-            public_key_pem(&keys.keys[i], to);
-    return buffer_check(to, err);
+            public_key_pem(&keys.keys[i], pem);
+    *description = keys_describe_log_key(key_public(key), store_origin(broker->store));
+    return *description ? buffer_check(pem, err) : error_memory(err);
 }

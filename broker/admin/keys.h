@@ -34,7 +34,7 @@ json_t *keys_describe(const struct known_key *known);
 /* Describes the current key of the log of `origin`, including the form of the key that verifies
  * checkpoints. */
 json_t *keys_describe_log_key(const struct public_key *key, const char *origin);
-int keys_describe_own(const struct broker *broker, json_t **out, struct error *err);
-/* Appends the current key as PEM. With `all`, appends every key that the log has had, except for
- * distrusted keys. */
-int keys_write_pem(const struct broker *broker, bool all, struct buffer *to, struct error *err);
+/* Describes the store's current key, and appends it to `pem`. With `all`, appends every key that
+ * the log has had, except for distrusted keys. */
+int keys_describe_own(const struct broker *broker, bool all, json_t **description,
+                      struct buffer *pem, struct error *err);

@@ -75,14 +75,6 @@ static int sign_checkpoint(const struct broker *broker, struct checkpoint *check
     return log_merkle_sign(broker, &log_merkle, checkpoint, note, err);
 }
 
-static int describe_key(const struct broker *broker, bool all, json_t **description,
-                        struct buffer *pem, struct error *err)
-{
-    if (keys_describe_own(broker, description, err) < 0)
-        return -1;
-    return keys_write_pem(broker, all, pem, err);
-}
-
 static const struct backend local_backend = {
     .run = run_execute,
     .put = put_paths,
@@ -112,7 +104,7 @@ static const struct backend local_backend = {
     .report = report_write,
     .export = export_bundle,
     .checkpoint = sign_checkpoint,
-    .public_key = describe_key,
+    .public_key = keys_describe_own,
     .known_keys = keys_list,
     .close = broker_close,
 };

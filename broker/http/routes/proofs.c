@@ -67,7 +67,7 @@ int route_key(struct exchange *exchange, const struct broker *broker, struct err
 {
     json_auto_t *key = NULL;
     OWNED_BUFFER all = {0};
-    if (keys_describe_own(broker, &key, err) < 0 || keys_write_pem(broker, true, &all, err) < 0)
+    if (keys_describe_own(broker, true, &key, &all, err) < 0)
         return -1;
     value_set(&key, "all", json_string(buffer_text(&all)));
     return reply_json(&exchange->reply, 200, TAKE(key), err);
