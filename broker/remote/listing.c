@@ -68,23 +68,25 @@ static int visit_pages(struct remote_listing *listing, struct error *err);
 static int note_earlier_name(void *context, const struct entry *rename, struct error *err)
 {
     struct remote_listing *listing = context;
-    if (strcmp(rename->channel, listing->of) == 0 ||
-        buffer_has_item(&listing->earlier_names, rename->channel))
+    if (rename->kind == ENTRY_RENAME && (strcmp(rename->channel, listing->of) == 0 ||
+                                         buffer_has_item(&listing->earlier_names, rename->channel)))
         buffer_append_item(&listing->earlier_names, entry_renamed_from(rename));
     return buffer_check(&listing->earlier_names, err);
 }
 
-/* A listing of grants has no renames in it, and covers the dropped histories of a name too. So the
- * channel's earlier names are found among all the renames of the log. */
-static int search_renames(struct remote_listing *listing, struct error *err)
+/* Finds the earlier names of the listing's channel, among the renames that the server lists at
+ * `target`. That is the history of the channel `of`, or the whole log if `of` is NULL. */
+static int search_renames(struct remote_listing *listing, const char *target, const char *of,
+                          struct error *err)
 {
     OWNED_LISTING renames = {.broker = listing->broker,
                              .belongs = is_next_step,
                              .most = UINT64_MAX,
                              .visit = note_earlier_name,
-                             .context = listing};
+                             .context = listing,
+                             .of = of};
     listing->has_searched_renames = true;
-    buffer_printf(&renames.target, "/v1/runs?limit=100&kind=rename");
+    buffer_printf(&renames.target, "%s&kind=rename", target);
     return visit_pages(&renames, err);
 }
 
@@ -101,7 +103,9 @@ static int visit_row(struct remote_listing *listing, const json_t *row, struct e
         return -1;
     bool belongs = listing->belongs(listing, &entry);
     if (!belongs && listing->since && listing->of && !listing->has_searched_renames) {
-        if (search_renames(listing, err) < 0)
+        /* A listing of grants has no renames in it, and covers the dropped histories of a name too.
+         * So the earlier names are found among all the renames of the log. */
+        if (search_renames(listing, "/v1/runs?limit=100", NULL, err) < 0)
             return -1;
         belongs = listing->belongs(listing, &entry);
     }
@@ -171,26 +175,6 @@ static void append_filter(const struct log_filter *filter, struct buffer *target
         connection_append(target, "&label=", label);
 }
 
-static int ignore_entry(void *context, const struct entry *entry, struct error *err)
-{
-    return 0;
-}
-
-/* A filter may pass over the renames, so they are listed first. */
-static int find_earlier_names(struct remote_listing *listing, struct error *err)
-{
-    OWNED_LISTING renames = {.broker = listing->broker,
-                             .belongs = is_next_step,
-                             .most = UINT64_MAX,
-                             .visit = ignore_entry,
-                             .of = listing->of};
-    buffer_printf(&renames.target, "%s&kind=rename", buffer_text(&listing->target));
-    if (visit_pages(&renames, err) < 0)
-        return -1;
-    buffer_append(&listing->earlier_names, renames.earlier_names.data, renames.earlier_names.size);
-    return buffer_check(&listing->earlier_names, err);
-}
-
 int remote_history(const struct broker *broker, const char *name, struct log_range *span,
                    entry_visitor *visit, void *context, struct error *err)
 {
@@ -205,7 +189,8 @@ int remote_history(const struct broker *broker, const char *name, struct log_ran
     connection_append(&listing.target, name ? "/v1/channels/" : "/v1/runs", name ?: "");
     buffer_printf(&listing.target, "%s?limit=100", name ? "/history" : "");
     if (log_filter_is_set(span->filter)) {
-        if (name && find_earlier_names(&listing, err) < 0)
+        /* A filter may pass over the renames, so they are listed first. */
+        if (name && search_renames(&listing, buffer_text(&listing.target), name, err) < 0)
             return -1;
         append_filter(span->filter, &listing.target);
     }
