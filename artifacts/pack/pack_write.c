@@ -62,15 +62,9 @@ static int start_member(struct pack_writer *writer, enum pack_kind kind, const c
         return -1;
     pack_hash_member(&writer->members_digest, name.text, body);
 
-    struct archive_entry *header = libarchive.entry_new();
-    if (!header)
-        return error_memory(err);
-    libarchive.entry_copy_pathname(header, name.text);
-    libarchive.entry_set_mode(header, AE_IFREG | 0644);
-    libarchive.entry_set_size(header, (la_int64_t)body->size);
-    int result = libarchive.write_header(writer->archive, header);
-    libarchive.entry_free(header);
-    return outcome(writer, result == ARCHIVE_OK, err);
+    struct tree_entry file = {.type = NODE_FILE, .mode = 0644, .size = body->size};
+    int written = libarchive_write_header(writer->archive, name.text, &file, err);
+    return written < 0 ? -1 : outcome(writer, written, err);
 }
 
 static int write_body(void *context, const void *data, size_t size, struct error *err)

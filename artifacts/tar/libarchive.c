@@ -53,3 +53,26 @@ void libarchive_free(struct archive *archive)
     if (archive)
         libarchive.free(archive);
 }
+
+int libarchive_write_header(struct archive *archive, const char *path,
+                            const struct tree_entry *entry, struct error *err)
+{
+    struct archive_entry *header = libarchive.entry_new();
+    if (!header)
+        return error_memory(err);
+    mode_t type = entry->type == NODE_FILE     ? AE_IFREG
+                  : entry->type == NODE_FOLDER ? AE_IFDIR
+                                               : AE_IFLNK;
+    errno = 0;
+    libarchive.entry_copy_pathname(header, path);
+    libarchive.entry_set_mode(header, type | (type == AE_IFLNK ? MODE_BITS : entry->mode));
+    libarchive.entry_set_size(header, (la_int64_t)entry->size);
+    libarchive.entry_set_mtime(header, entry->mtime.tv_sec, entry->mtime.tv_nsec);
+    if (type == AE_IFLNK)
+        libarchive.entry_copy_symlink(header, entry->target);
+    int result = libarchive.write_header(archive, header);
+    /* libarchive ignores some failed allocations, and then writes a different header. */
+    bool out_of_memory = errno == ENOMEM;
+    libarchive.entry_free(header);
+    return out_of_memory ? error_memory(err) : result == ARCHIVE_OK;
+}

@@ -5,7 +5,7 @@
 #include <archive.h>
 #include <archive_entry.h>
 
-#include "base/error.h"
+#include "artifacts/tree/tree.h"
 
 /* clang-format off */
 #define LIBARCHIVE_EACH(DO) \
@@ -37,3 +37,8 @@ int libarchive_load(struct error *err);
 struct archive *libarchive_new_reader(struct error *err);
 struct archive *libarchive_new_writer(struct error *err);
 void libarchive_free(struct archive *archive); /* takes a reader, a writer or NULL */
+
+/* Starts a member that has the type, mode, size, time and target of `entry`. A link gets the mode
+ * 0777. Returns 1, or 0 if the archive has failed and holds the reason, or -1 if memory ran out. */
+int libarchive_write_header(struct archive *archive, const char *path,
+                            const struct tree_entry *entry, struct error *err);

@@ -95,32 +95,14 @@ static int write_header(struct tar_writer *writer, const char *path, const struc
     if (!writer->archive && (open_writer(writer, true, &writer->binary_writer, err) < 0 ||
                              open_writer(writer, false, &writer->text_writer, err) < 0))
         return -1;
-    struct archive_entry *header = libarchive.entry_new();
-    if (!header)
-        return error_memory(err);
-
-    errno = 0;
-    libarchive.entry_copy_pathname(header, path);
-    libarchive.entry_set_mtime(header, 0, 0);
-    libarchive.entry_set_size(header, (la_int64_t)entry->size);
-    if (entry->type == NODE_LINK) {
-        libarchive.entry_set_mode(header, AE_IFLNK | MODE_BITS);
-        libarchive.entry_copy_symlink(header, entry->target);
-    } else {
-        libarchive.entry_set_mode(header,
-                                  (entry->type == NODE_FILE ? AE_IFREG : AE_IFDIR) | entry->mode);
-    }
     bool is_text = text_is_utf8(path, strlen(path)) &&
                    (entry->type != NODE_LINK || text_is_utf8(entry->target, strlen(entry->target)));
     writer->archive = is_text ? writer->text_writer : writer->binary_writer;
-    int result = libarchive.write_header(writer->archive, header);
-    /* libarchive ignores some failed allocations, and then writes a different header. */
-    bool out_of_memory = errno == ENOMEM;
-    libarchive.entry_free(header);
-    if (out_of_memory)
-        return error_memory(err);
-    if (result != ARCHIVE_OK || writer->failed)
-        return archive_failure(writer, err);
+    struct tree_entry without_time = *entry;
+    without_time.mtime = (struct timespec){0};
+    int written = libarchive_write_header(writer->archive, path, &without_time, err);
+    if (written <= 0 || writer->failed)
+        return written < 0 ? -1 : archive_failure(writer, err);
     return writer->records && writer->literal.size >= ARTIFACT_MAX_LITERAL
                ? record_literal(writer, err)
                : 0;

@@ -11,25 +11,6 @@ static int unwritable(struct archive *archive, struct error *err)
     return error_errno(err, libarchive.error_number(archive) ?: EIO, "cannot pack the upload");
 }
 
-static int add_header(struct archive *archive, const char *path, const struct tree_entry *entry,
-                      struct error *err)
-{
-    struct archive_entry *header = libarchive.entry_new();
-    if (!header)
-        return error_memory(err);
-    mode_t type = entry->type == NODE_FILE     ? S_IFREG
-                  : entry->type == NODE_FOLDER ? S_IFDIR
-                                               : S_IFLNK;
-    libarchive.entry_copy_pathname(header, path);
-    libarchive.entry_set_mode(header, type | entry->mode);
-    libarchive.entry_set_size(header, (la_int64_t)entry->size);
-    libarchive.entry_set_mtime(header, entry->mtime.tv_sec, entry->mtime.tv_nsec);
-    libarchive.entry_copy_symlink(header, entry->target);
-    int result = libarchive.write_header(archive, header);
-    libarchive.entry_free(header);
-    return result == ARCHIVE_OK ? 0 : unwritable(archive, err);
-}
-
 static int write_body(void *archive, const void *data, size_t size, struct error *err)
 {
     return libarchive.write_data(archive, data, size) < 0 ? unwritable(archive, err) : 0;
@@ -74,9 +55,12 @@ static int add_member(void *context, const char *path, const struct tree_entry *
     struct upload_tar *upload = context;
     struct archive *archive = upload->archive;
     struct sink body = {.write = write_body, .context = archive};
-    if (check_type(upload, path, entry->type, err) < 0 ||
-        add_header(archive, path, entry, err) < 0 ||
-        (file >= 0 && io_drain(file, UINT64_MAX, &body, err) < 0))
+    if (check_type(upload, path, entry->type, err) < 0)
+        return -1;
+    int written = libarchive_write_header(archive, path, entry, err);
+    if (written <= 0)
+        return written < 0 ? -1 : unwritable(archive, err);
+    if (file >= 0 && io_drain(file, UINT64_MAX, &body, err) < 0)
         return -1;
     if (file >= 0 && lseek(file, 0, SEEK_CUR) != (off_t)entry->size)
         return error_set(err, ERROR_CONFLICT, "%s changed while it was read", path);
