@@ -18,9 +18,9 @@ static int check_token(struct exchange *exchange, const char *text, struct error
         exchange->caller = (struct caller){.token = token, .presented = true};
         return 0;
     }
-    error_record(err, ERROR_DENIED, "the token %s; the server's operator can make a new one",
-                 found ? "has expired" : "is wrong, or has been revoked");
-    return exchange_fail(exchange, 401);
+    return exchange_refuse(exchange, 401, err, ERROR_DENIED,
+                           "the token %s; the server's operator can make a new one",
+                           found ? "has expired" : "is wrong, or has been revoked");
 }
 
 static int check_worker(struct exchange *exchange, const char *bearer, struct error *err)
@@ -50,10 +50,9 @@ int authorization_identify(struct exchange *exchange, struct error *err)
                                            .local = exchange->server->settings.parent >= 0};
         return 0;
     }
-    error_record(
-        err, ERROR_DENIED,
+    return exchange_refuse(
+        exchange, 401, err, ERROR_DENIED,
         "this needs a token from 'outseal token create', as 'Authorization: Bearer TOKEN'");
-    return exchange_fail(exchange, 401);
 }
 
 int authorization_check(const struct exchange *exchange, struct error *err)

@@ -67,8 +67,8 @@ static int check_key(struct exchange *exchange, struct error *err)
         size++;
     if (!key || (size > 0 && size <= MAX_KEY && !key[size]))
         return 0;
-    error_record(err, ERROR_INVALID, "an " KEY_HEADER " has 1 to %d characters of ASCII", MAX_KEY);
-    return exchange_fail(exchange, 400);
+    return exchange_refuse(exchange, 400, err, ERROR_INVALID,
+                           "an " KEY_HEADER " has 1 to %d characters of ASCII", MAX_KEY);
 }
 
 static uint64_t body_limit(const struct exchange *exchange)
@@ -90,18 +90,17 @@ static int check_size(struct exchange *exchange, uint64_t size, struct error *er
     };
     if (size <= body_limit(exchange))
         return 0;
-    error_record(err, ERROR_INVALID, "the body is over the limit of %s; %s",
-                 units_size(body_limit(exchange)).text, advice[exchange->match.route->body]);
-    return exchange_fail(exchange, 413);
+    return exchange_refuse(
+        exchange, 413, err, ERROR_INVALID, "the body is over the limit of %s; %s",
+        units_size(body_limit(exchange)).text, advice[exchange->match.route->body]);
 }
 
 static int check_body(struct exchange *exchange, struct error *err)
 {
     const char *coding = exchange_header(exchange, "Content-Encoding");
-    if (coding && strcasecmp(coding, "identity") != 0) {
-        error_record(err, ERROR_INVALID, "no Content-Encoding is taken; send the body as it is");
-        return exchange_fail(exchange, 415);
-    }
+    if (coding && strcasecmp(coding, "identity") != 0)
+        return exchange_refuse(exchange, 415, err, ERROR_INVALID,
+                               "no Content-Encoding is taken; send the body as it is");
     return check_size(exchange,
                       strtoull(exchange_header(exchange, "Content-Length") ?: "", NULL, 10), err);
 }

@@ -75,6 +75,9 @@ bool exchange_query_flag(const struct exchange *exchange, const char *name);
 
 /* Sets the HTTP status for the handler's error, and returns -1. */
 int exchange_fail(struct exchange *exchange, unsigned status);
+/* Records an error, as error_set does with the same arguments, and then calls exchange_fail. */
+#define exchange_refuse(exchange, status, ...) \
+    (error_record(__VA_ARGS__), exchange_fail(exchange, status))
 
 int exchange_read_body(struct exchange *exchange, struct buffer *to, struct error *err);
 int exchange_read_json(struct exchange *exchange, int (*check)(const json_t *, struct error *),

@@ -8,6 +8,7 @@
 #include "broker/channel/live_runs.h"
 #include "broker/channel/missing_content.h"
 #include "broker/channel/ref.h"
+#include "broker/channel/seal.h"
 #include "broker/http/exchange.h"
 #include "broker/http/pending_runs.h"
 #include "broker/run/recovery.h"
@@ -187,9 +188,7 @@ static int write_log(void *context, const void *data, size_t size, struct error 
 static int replay(struct event_writer *writer, const struct broker *broker,
                   const struct entry *entry, struct error *err)
 {
-    const json_t *limits = json_object_get(entry->request, "limits");
-    uint64_t limit =
-        (uint64_t)json_integer_value(json_object_get(limits, limit_rules[LIMIT_LOG_SIZE].field));
+    uint64_t limit = seal_limit(entry, LIMIT_LOG_SIZE);
     for (size_t i = 0; entry->kind == ENTRY_RUN && i < COUNT_OF(entry->streams); i++) {
         writer->stream = i;
         writer->position = 0;
@@ -216,10 +215,9 @@ static int read_last_id(struct exchange *exchange, struct event_writer *writer, 
         return 0;
     size_t first = strspn(text, "0123456789");
     size_t second = text[first] == '-' ? strspn(text + first + 1, "0123456789") : 0;
-    if (first == 0 || first > 15 || second == 0 || second > 15 || text[first + 1 + second]) {
-        exchange->failure_status = 400;
-        return error_set(err, ERROR_INVALID, "Last-Event-ID is not the id of an event, like 12-0");
-    }
+    if (first == 0 || first > 15 || second == 0 || second > 15 || text[first + 1 + second])
+        return exchange_refuse(exchange, 400, err, ERROR_INVALID,
+                               "Last-Event-ID is not the id of an event, like 12-0");
     writer->sent[0] = strtoull(text, NULL, 10);
     writer->sent[1] = strtoull(text + first + 1, NULL, 10);
     return 0;

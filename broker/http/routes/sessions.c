@@ -85,10 +85,9 @@ int route_session_port(struct exchange *exchange, const struct broker *broker, s
     *tunnel = (struct tunnel){.relay = -1, .sent_all = -1};
     if (session_grants_parse_port(exchange->match.path.data, &port, err) < 0)
         return exchange_fail(exchange, 400);
-    if (strchr(exchange->match.path.data, ':')) {
-        error_record(err, ERROR_INVALID, "a server binds no port; name just the container's");
-        return exchange_fail(exchange, 400);
-    }
+    if (strchr(exchange->match.path.data, ':'))
+        return exchange_refuse(exchange, 400, err, ERROR_INVALID,
+                               "a server binds no port; name just the container's");
     if (session_check_port(broker, exchange->match.name.data, exchange_query(exchange, "id"),
                            port.port, &exchange->server->service.terms->grants, &tunnel->session,
                            err) < 0)
@@ -142,11 +141,10 @@ static int read_piece(struct exchange *exchange, struct live_input_piece *piece,
     piece->offset = (uint64_t)json_number_value(json_object_get(document, "offset"));
     piece->ends_stdin = json_is_true(json_object_get(document, "end"));
     if (!base64_decode(value_text(document, "base64"), &piece->bytes) ||
-        piece->bytes.size > MAX_INPUT_BYTES) {
-        error_record(err, ERROR_INVALID, "base64 must hold at most %s, and have its padding",
-                     units_size(MAX_INPUT_BYTES).text);
-        return exchange_fail(exchange, 400);
-    }
+        piece->bytes.size > MAX_INPUT_BYTES)
+        return exchange_refuse(exchange, 400, err, ERROR_INVALID,
+                               "base64 must hold at most %s, and have its padding",
+                               units_size(MAX_INPUT_BYTES).text);
     return terminal[0] ? run_parse_terminal(terminal, &piece->terminal, err) : 0;
 }
 
