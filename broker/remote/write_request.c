@@ -163,43 +163,41 @@ int remote_put(const struct broker *broker, const char *channel, const struct bu
     return change_channel(broker, &request, channel, action.data, entry, err);
 }
 
-static int point_channel(const struct broker *broker, enum entry_kind kind, const char *channel,
-                         const char *ref, struct entry *entry, struct error *err)
+/* Sends a fork, a reset or a merge, each of which names one other entry. */
+static int edit_with_ref(const struct broker *broker, enum entry_kind kind, const char *channel,
+                         const char *ref, struct entry *entry, struct skipped *conflicts,
+                         struct error *err)
 {
     OWNED_ENTRY from = {0};
     if (channel_check_name(channel, err) < 0 || ref_resolve(broker, ref, &from, err) < 0)
         return -1;
     OWNED_WRITE_REQUEST request = {
-        .json = json_pack("{ss}", kind == ENTRY_FORK ? "from" : "to", from.self.id)};
-    return change_channel(broker, &request, channel, entry_kind_name(kind), entry, err);
+        .json = json_pack("{ss}", kind == ENTRY_RESET ? "to" : "from", from.self.id)};
+    if (change_channel(broker, &request, channel, entry_kind_name(kind), entry, err) == 0)
+        return 0;
+    const json_t *paths = conflicts ? json_object_get(request.refusal, "conflicts") : NULL;
+    for (size_t i = 0; i < json_array_size(paths); i++)
+        skipped_add(conflicts, value_text(json_array_get(paths, i), "path"),
+                    value_text(json_array_get(paths, i), "reason"));
+    return -1;
 }
 
 int remote_fork(const struct broker *broker, const char *ref, const char *channel,
                 struct entry *entry, struct error *err)
 {
-    return point_channel(broker, ENTRY_FORK, channel, ref, entry, err);
+    return edit_with_ref(broker, ENTRY_FORK, channel, ref, entry, NULL, err);
 }
 
 int remote_reset(const struct broker *broker, const char *channel, const char *ref,
                  struct entry *entry, struct error *err)
 {
-    return point_channel(broker, ENTRY_RESET, channel, ref, entry, err);
+    return edit_with_ref(broker, ENTRY_RESET, channel, ref, entry, NULL, err);
 }
 
 int remote_merge(const struct broker *broker, const char *ref, const char *channel,
                  struct entry *entry, struct skipped *conflicts, struct error *err)
 {
-    OWNED_ENTRY from = {0};
-    if (channel_check_name(channel, err) < 0 || ref_resolve(broker, ref, &from, err) < 0)
-        return -1;
-    OWNED_WRITE_REQUEST request = {.json = json_pack("{ss}", "from", from.self.id)};
-    if (change_channel(broker, &request, channel, "merge", entry, err) == 0)
-        return 0;
-    const json_t *paths = json_object_get(request.refusal, "conflicts");
-    for (size_t i = 0; i < json_array_size(paths); i++)
-        skipped_add(conflicts, value_text(json_array_get(paths, i), "path"),
-                    value_text(json_array_get(paths, i), "reason"));
-    return -1;
+    return edit_with_ref(broker, ENTRY_MERGE, channel, ref, entry, conflicts, err);
 }
 
 int remote_drop(const struct broker *broker, const char *channel, const int *cancel_fd,
