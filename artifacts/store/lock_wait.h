@@ -9,7 +9,6 @@
 #pragma once
 
 #include <signal.h>
-#include <stdatomic.h>
 
 #include "artifacts/store/store.h"
 #include "base/os/lock_holder.h"

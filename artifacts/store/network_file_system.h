@@ -8,8 +8,6 @@
  * A store that cannot be written is not claimed, since a reader cannot corrupt it. */
 #pragma once
 
-#include <stdbool.h>
-
 #include "base/error.h"
 
 #define HOST_CLAIM_FILE "host"

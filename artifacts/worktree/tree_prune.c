@@ -1,7 +1,5 @@
 #include "artifacts/worktree/tree_prune.h"
 
-#include <string.h>
-
 #include "artifacts/git/tree_ignore.h"
 #include "artifacts/worktree/put_filter.h"
 

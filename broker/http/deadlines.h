@@ -5,7 +5,6 @@
  * struct deadlines holds all connections, and struct deadline is the state of one. */
 #pragma once
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/queue.h>

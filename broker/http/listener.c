@@ -1,7 +1,6 @@
 #include "broker/http/listener.h"
 
 #include <netdb.h>
-#include <netinet/in.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>

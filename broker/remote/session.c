@@ -1,5 +1,4 @@
 /* Starts, lists and stops the sessions of a server, and opens tunnels to their ports. */
-#include <stdio.h>
 #include <sys/socket.h>
 
 #include "artifacts/receipt/json_values.h"

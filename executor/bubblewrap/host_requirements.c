@@ -1,7 +1,6 @@
 #include "executor/bubblewrap/host_requirements.h"
 
 #include <fcntl.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/utsname.h>
 

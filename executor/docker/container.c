@@ -1,7 +1,6 @@
 #include "executor/docker/container.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>

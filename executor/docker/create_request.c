@@ -1,7 +1,6 @@
 #include "executor/docker/create_request.h"
 
 #include <fcntl.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/sysinfo.h>

@@ -5,7 +5,6 @@
 #include <netinet/ip6.h>
 #include <netinet/tcp.h>
 #include <stddef.h>
-#include <string.h>
 
 #include <linux/netfilter.h>
 #include <linux/netfilter/nf_tables.h>

@@ -1,7 +1,6 @@
 #include "executor/supervise/proc_stats.h"
 
 #include <ctype.h>
-#include <fcntl.h>
 #include <string.h>
 
 #include "base/io.h"

@@ -1,6 +1,5 @@
 /* Implements the commands `ls`, `cat`, `get` and `tar`. */
 #include <inttypes.h>
-#include <string.h>
 
 #include "artifacts/receipt/state_tree.h"
 #include "broker/backend/backend.h"

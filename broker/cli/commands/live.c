@@ -1,6 +1,4 @@
 /* Implements the commands `ps`, `cancel` and `logs`, which work on the runs of any process. */
-#include <string.h>
-
 #include "artifacts/receipt/json_values.h"
 #include "artifacts/receipt/session_entry.h"
 #include "broker/backend/backend.h"
@@ -9,7 +7,6 @@
 #include "broker/cli/entry_text.h"
 #include "broker/cli/live_run.h"
 #include "broker/cli/output.h"
-#include "broker/core/exit_status.h"
 
 static json_t *describe_row(const json_t *run)
 {
