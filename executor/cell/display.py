@@ -77,7 +77,8 @@ def _send_forms(forms: dict[str, Any]) -> bool:
     """Returns whether one of the forms was a picture."""
     has_picture = False
     for mime in METHODS:
-        if forms.get(mime) is None:
+        # A picture may have several forms, and a reader could not tell them from several pictures.
+        if forms.get(mime) is None or (has_picture and mime.startswith("image/")):
             continue
         try:
             data = _as_bytes(mime, forms[mime])
