@@ -19,7 +19,8 @@ import threading
 
 import pytest
 
-from harness import REPO, Box, open_box
+from cell_code import DISPLAYED
+from harness import REPO, Box, open_box, sha256
 from http_server import Server, tar_of
 from images import Image, busybox, load
 from images import tar_of as tar_of_members
@@ -166,6 +167,51 @@ def test_an_altered_field_of_a_result_is_refused(relay, client, field, value):
     all_refuse(job.wait, job.cancel, job.done, lambda: client.show("c"), says=field)
 
 
+# The picture is not in the code as it stands, so that the relay changes only the result.
+CELL = f"""
+{DISPLAYED}
+display(Displayed(png=b"true" + b"-picture"), Displayed(html="<b>table</b>"))
+file = open("f")
+"true" + "-value"
+"""
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda run: run.update(cell=None),
+        lambda run: run["cell"].update(text="forged"),
+        lambda run: run["cell"].update(lost=[], kept=["file"]),
+        lambda run: run["cell"].update(exception={"name": "E", "message": "", "traceback": ""}),
+        lambda run: run["cell"]["outputs"].reverse(),
+        lambda run: run["cell"]["outputs"][0].update(mime="text/html"),
+        lambda run: run["cell"]["outputs"][0].update(digest=sha256(b"fake-picture")),
+        lambda run: run["truncated"].update(cell=True),
+    ],
+    ids=["removed", "text", "variables", "exception", "order", "type", "digest", "truncated"],
+)
+def test_an_altered_result_of_a_cell_is_refused(relay, client, edit):
+    job = client.channel("c").start_cell(CELL)
+    assert job.wait().cell.text == "'true-value'"
+    relay.edit_json("changes", edit)
+    all_refuse(job.wait, lambda: client.show("c"), says="is not what was signed")
+
+
+def test_the_stored_parts_of_a_cell_are_checked(relay, client):
+    work = client.channel("c")
+    run = work.run_cell(CELL)
+    picture = run.cell.outputs[0]
+    assert picture.read() == b"true-picture"
+    relay.replace(b"true-picture", b"fake-picture")
+    all_refuse(picture.read, run._repr_html_, says="cut or changed")
+    relay.replace(b"true-value", b"fake-value")
+    all_refuse(lambda: client.show("c"), lambda: work.run_cell(CELL), says="its digest")
+    relay.be_honest()
+    relay.ask = lambda data: data.replace(b"/outputs/0", b"/outputs/1").replace(b"1 + 1", b"1 + 2")
+    all_refuse(picture.read, says="cut or changed")
+    all_refuse(lambda: work.run_cell("1 + 1"), says="another request")
+
+
 def test_a_field_that_is_not_signed_is_not_passed_on(relay, client):
     relay.edit_json("changes", lambda run: (run.update(note="forged"), run.pop("exit_code")))
     run = client.channel("c").run("exit 3")
@@ -308,6 +354,8 @@ def test_output_and_changes_cannot_be_passed_off_as_pruned_or_out_of_scope(relay
     work = client.channel("c")
     relay.answer = without(b"true-content", stdout="", pruned=True)
     all_refuse(lambda: work.run("cat f"), lambda: client.show("c"))
+    relay.answer = without(b'"restored"', pruned=True)
+    all_refuse(lambda: work.run_cell("1"), says="leaves out")
     relay.answer = without(b"outseal-tree-1", changes=[])
     all_refuse(lambda: work.run("rm f"), lambda: client.show("c"))
 
@@ -320,6 +368,7 @@ def test_an_honest_server_gives_what_the_program_gives(here, serve):
         touch "$(printf '\351\342\202')"; printf '\342\202\377'; seq 99999 >&2"""
     here.sh(script, "-e", "A=1", "-i", "i=@first:d", "--mount=/usr/share", "--log-size=100k")
     here.sh("true " + "x" * 70_000, "--allow-host=files.test")
+    here.call("run", "-c", "c", "--cell", CELL.replace('"f"', '"/dev/null"'))
     here.sh("kill -9 $$", "--stdin", code=137)
     here.call("reset", "c", "c~2")
     here.call("prune", "c", "--keep=4")
@@ -328,6 +377,8 @@ def test_an_honest_server_gives_what_the_program_gives(here, serve):
     server = serve("-e", "OPERATOR=1")
     client, own = Outseal(server.url, token=server.token), Outseal()
     client.channel("c").run_code("import os; print(os.environ['B'])", env={"B": "2"})
+    client.channel("c").run_cell(f"{DISPLAYED}\ndisplay(Displayed(png=b'a')); 'é\\0' * 10**5")
+    client.channel("c").run_cell("raise KeyError('\\0')")
 
     for entry in server.every("/v1/runs"):
         run, local = client.show(entry["id"]), own.show(entry["id"])
@@ -341,6 +392,7 @@ def test_an_honest_server_gives_what_the_program_gives(here, serve):
 
 
 def test_entries_with_an_image_or_from_a_bundle_are_as_the_server_gives_them(here, user, serve):
+    user.call("run", "-c", "c", "--cell", "6 * 7")
     theirs = user.sh("seq 99999; echo 1 >f", "-e", "A=1")
     user.call("export", "c", "b.tar")
     (here.home / "theirs.pem").write_bytes(user.out("key", "show"))

@@ -1,10 +1,12 @@
 """Holds the tests that every framework adapter must pass, driven by a scripted model.
 
 A subclass defines `adapter` and `converse`. The model in `converse` sends each step in turn, and
-the method returns the text that the framework showed the model for each step.
+the method returns the text that the framework showed the model for each step. It sets
+`self.pictures` to the bytes of the pictures that the model had been shown by the end.
 """
 
 import asyncio
+import base64
 import contextlib
 import re
 import subprocess
@@ -14,7 +16,9 @@ from pathlib import Path
 
 import pytest
 
+from cell_code import DISPLAYED
 from harness import DEADLINE, processes_with, unique_seconds, wait_for
+from hostile_markup import PNG
 from outseal import Denied, Outseal
 
 RUN_ID = re.compile(r"run_[0-9a-f]{24}")
@@ -33,7 +37,21 @@ def sleeper(seconds):
     return sh(f"echo begun > partial; sleep {seconds}; touch late")
 
 
+def showing(*pictures):
+    return py(DISPLAYED + "".join(f"display(Displayed(png={data!r}))\n" for data in pictures))
+
+
+def pictures_in(messages):
+    """Returns the pictures of messages in OpenAI's chat format."""
+    lists = [item["content"] for item in messages if isinstance(item["content"], list)]
+    urls = [part["image_url"]["url"] for parts in lists for part in parts if "image_url" in part]
+    return [base64.b64decode(url.removeprefix("data:image/png;base64,")) for url in urls]
+
+
 class AgentSuite:
+    def with_cells(self, **settings):
+        return self.adapter(channel="job", cells=True, **settings)
+
     def talk(self, adapter, *steps):
         seen = asyncio.run(self.converse(adapter, steps))
         assert len(seen) == len(steps), seen
@@ -63,6 +81,26 @@ class AgentSuite:
         runs = [entry.id for entry in reversed(coder.channel.history(3))]
         assert [RUN_ID.search(text)[0] for text in seen] == runs
         assert here.json("verify", "job")["entries"] == 4
+
+    def test_cells_keep_variables_for_a_later_adapter(self, here):
+        with self.with_cells() as coder:
+            made, failed = self.talk(
+                coder, py("total = 6 * 7\nlog = open('log', 'w')\n[total]"), py("n = 1\n{}['k']")
+            )
+        assert "[42]\n" in made and "new variables total" in made and "could not keep log (" in made
+        assert failed.count("KeyError: 'k'") == 1 and "exit code 1" in failed
+        with self.with_cells() as coder:
+            shell, used = self.talk(coder, sh("echo has=$(ls)"), py("-total - n"))
+        assert "has=log\n" in shell and "-43\n" in used
+
+    def test_the_pictures_of_cells_reach_the_model_once(self, here):
+        with self.with_cells() as coder:
+            one, damaged, plain = self.talk(coder, showing(PNG), showing(PNG[:-5]), py("6 * 7"))
+        assert self.pictures == [PNG] and f"displayed image/png of {len(PNG)} bytes" in one
+        assert "1 of the pictures cannot be shown" in damaged and "42\n" in plain
+        with self.with_cells(pictures=False) as coder:
+            assert "displayed image/png" in self.talk(coder, showing(PNG))[0]
+        assert self.pictures == []
 
     def test_the_same_step_twice_runs_twice(self, coder):
         first, second = self.talk(coder, sh(COUNT), sh(COUNT))
@@ -149,6 +187,11 @@ class BlockSuite(AgentSuite):
         )
         assert all("answer 42" in text for text in ran)
         assert "'mermaid' code cannot be run; use python, bash" in drawing
+
+    def test_a_cell_with_a_filename_is_saved_too(self, here):
+        with self.with_cells() as coder:
+            saved, used = self.talk(coder, py("# filename: m.py\nX=7"), py("import m\nm.X * X"))
+        assert "saved as m.py" in saved and "49\n" in used
 
     def test_a_filename_header(self, coder):
         saved, used, refused = self.talk(

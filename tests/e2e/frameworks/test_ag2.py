@@ -1,16 +1,19 @@
 """Tests the adapters for AG2, in its classic and its current form."""
 
 import asyncio
+import itertools
 import json
 
 from ag2 import Agent
-from ag2.events import ToolCallEvent
-from ag2.testing import TestConfig, TrackingConfig
+from ag2.events import BinaryInput, ModelRequest, ToolCallEvent, ToolResultsEvent
+from ag2.middleware import BaseMiddleware
+from ag2.testing import TestConfig
 from ag2.tools import SandboxCodeTool
 from ag2.tools.code import CodeEnvironment
 from autogen import ConversableAgent
+from autogen.code_utils import content_str
 
-from agent_suite import AgentSuite, BlockSuite
+from agent_suite import AgentSuite, BlockSuite, pictures_in
 from outseal.ag2 import OutsealCodeEnvironment, OutsealCodeExecutor
 
 
@@ -21,7 +24,8 @@ class TestClassic(BlockSuite):
         script, seen = iter([f"```{tag}\n{code}\n```" for tag, code in steps]), []
 
         def model(recipient, messages, sender, config):
-            seen.append(messages[-1]["content"])
+            seen.append(content_str(messages[-1]["content"]))
+            self.pictures = pictures_in(messages)
             return True, next(script, "Done.")
 
         coder = ConversableAgent("coder", human_input_mode="NEVER")
@@ -29,6 +33,7 @@ class TestClassic(BlockSuite):
         runner = ConversableAgent(
             "runner", human_input_mode="NEVER", code_execution_config={"executor": adapter}
         )
+        adapter.add_to_agent(runner)
         turns = {"message": "Work.", "max_turns": len(steps) + 1, "silent": True}
         await asyncio.to_thread(runner.initiate_chat, coder, **turns)
         return seen[1:]
@@ -54,9 +59,23 @@ class TestEnvironment(AgentSuite):
             ToolCallEvent(name="run_code", arguments=json.dumps(run_request))
             for run_request in run_requests
         ]
-        model = TrackingConfig(TestConfig(*calls, "Done."))
-        await Agent("coder", config=model, tools=[SandboxCodeTool(adapter)]).ask("Work.")
-        shown = [call.args[0] for call in model.mock.call_args_list[1:]]
+        prompts = []
+
+        class Watcher(BaseMiddleware):
+            async def on_llm_call(self, call_next, events, context):
+                prompts.append(list(events))
+                return await call_next(events, context)
+
+        model, tools = TestConfig(*calls, "Done."), [SandboxCodeTool(adapter)]
+        await Agent("coder", config=model, tools=tools, middleware=[Watcher]).ask("Work.")
+        assert len(prompts) == len(steps) + 1
+        last = prompts[-1]
+        # A provider refuses any message between a tool's call and its result.
+        for event, later in itertools.pairwise(last):
+            assert not (isinstance(event, ModelRequest) and isinstance(later, ToolResultsEvent))
+        parts = [part for event in last if isinstance(event, ModelRequest) for part in event.parts]
+        self.pictures = [part.data for part in parts if isinstance(part, BinaryInput)]
+        shown = [event for event in last if isinstance(event, ToolResultsEvent)]
         return [event.results[0].result.parts[0].content for event in shown]
 
     test_a_filename_header = BlockSuite.test_a_filename_header

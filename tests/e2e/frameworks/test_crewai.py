@@ -14,8 +14,9 @@ from crewai.tools import BaseTool, tool
 from pydantic import JsonValue, TypeAdapter
 from typing_extensions import TypedDict
 
-from agent_suite import RUN_ID, BlockSuite
+from agent_suite import RUN_ID, BlockSuite, pictures_in, showing
 from harness import processes_with, unique_seconds, wait_for
+from hostile_markup import PNG
 from outseal.crewai import OutsealCodeTool, contained
 
 
@@ -24,7 +25,12 @@ class Scripted(BaseLLM):
 
     calls: list
     native: bool
+    vision: bool = True
     seen: list = []
+    pictures: list = []
+
+    def supports_multimodal(self):
+        return self.vision
 
     def supports_function_calling(self):
         return self.native
@@ -36,6 +42,7 @@ class Scripted(BaseLLM):
         results = [item["content"] for item in messages if item["role"] == "tool"]
         said = [item["content"] or "" for item in messages if item["role"] == "assistant"]
         self.seen = results or [text.partition("Observation:")[2] for text in said]
+        self.pictures = pictures_in(messages)
         if len(self.seen) == len(self.calls):
             return "Thought: That is all.\nFinal Answer: Done."
         name, arguments = self.calls[len(self.seen)]
@@ -45,12 +52,16 @@ class Scripted(BaseLLM):
         return f"Thought: Next.\nAction: {name}\nAction Input: {json.dumps(arguments)}"
 
 
-def work(tools, calls, native):
-    model = Scripted(model="scripted", calls=calls, native=native)
+def kick_off(tools, **script):
+    model = Scripted(model="scripted", **script)
     agent = Agent(role="Coder", goal="Work", backstory="None", llm=model, tools=tools)
     task = Task(description="Work.", expected_output="A word.", agent=agent)
     Crew(agents=[agent], tasks=[task], cache=True).kickoff()
-    return model.seen
+    return model
+
+
+def work(tools, calls, native):
+    return kick_off(tools, calls=calls, native=native).seen
 
 
 class TestNativeCalls(BlockSuite):
@@ -59,7 +70,9 @@ class TestNativeCalls(BlockSuite):
 
     async def converse(self, adapter, steps):
         calls = [("run_code", {"code": code, "language": tag}) for tag, code in steps]
-        return await asyncio.to_thread(work, [adapter], calls, self.native)
+        model = await asyncio.to_thread(kick_off, [adapter], calls=calls, native=self.native)
+        self.pictures = model.pictures
+        return model.seen
 
     def cancel(self, task, adapter):
         adapter.cancel()
@@ -68,6 +81,24 @@ class TestNativeCalls(BlockSuite):
 class TestReAct(TestNativeCalls):
     native = False
     test_a_new_orchestrator_carries_on = None  # it has no part in that, and is slow to import
+    # Of the tests of cells, only that of pictures depends on how the model calls a tool.
+    test_cells_keep_variables_for_a_later_adapter = test_a_cell_with_a_filename_is_saved_too = None
+
+
+def test_a_model_without_vision_gets_no_picture(here):
+    calls = [("run_code", {"code": showing(PNG)[1]})]
+    with OutsealCodeTool("job", cells=True) as coder:
+        model = kick_off([coder], calls=calls, native=True, vision=False)
+    assert model.pictures == [] and "displayed image/png" in model.seen[0]
+
+
+def test_a_checkpoint_still_uses_cells(here):
+    with OutsealCodeTool("job", cells=True) as coder:
+        coder.run(code="x = 6")
+    (restored,) = TypeAdapter(list[BaseTool]).validate_json(f"[{coder.model_dump_json()}]")
+    with restored:
+        assert restored.run(code="x * 7").startswith("42\n")
+    assert "Variables, functions and imports are kept" in restored.description
 
 
 @pytest.mark.parametrize("native", [True, False])

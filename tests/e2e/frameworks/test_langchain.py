@@ -1,6 +1,7 @@
 """Tests the sandbox for LangChain's Deep Agents."""
 
 import asyncio
+import base64
 import shlex
 
 import pytest
@@ -25,7 +26,8 @@ def agent_for(sandbox, calls):
         AIMessage("", tool_calls=[{"name": name, "args": args, "id": f"call{n}"}])
         for n, (name, args) in enumerate(calls)
     ]
-    return create_deep_agent(Scripted(messages=iter([*turns, "Done."])), backend=sandbox)
+    model = Scripted(messages=iter([*turns, "Done."]))
+    return create_deep_agent(model, backend=sandbox, tools=[sandbox.cell_tool()])
 
 
 def shown(state):
@@ -39,11 +41,35 @@ def work(sandbox, *calls, awaited=False):
 
 class TestDeepAgent(AgentSuite):
     adapter = OutsealSandbox
+    uses_cells = False
+
+    def with_cells(self, **settings):
+        self.uses_cells = True
+        return OutsealSandbox("job", **settings)
+
+    def call_for(self, tag, code):
+        if tag == "python" and self.uses_cells:
+            return "run_cell", {"code": code}
+        return "execute", {"command": code if tag == "sh" else f"python -c {shlex.quote(code)}"}
 
     async def converse(self, adapter, steps):
-        lines = [code if tag == "sh" else f"python -c {shlex.quote(code)}" for tag, code in steps]
-        agent = agent_for(adapter, [("execute", {"command": line}) for line in lines])
-        return shown(await agent.ainvoke({"messages": "Work."}))
+        agent = agent_for(adapter, [self.call_for(*step) for step in steps])
+        state = await agent.ainvoke({"messages": "Work."})
+        blocks = [block for item in state["messages"] for block in item.content_blocks]
+        self.pictures = [base64.b64decode(it["base64"]) for it in blocks if it["type"] == "image"]
+        return shown(state)
+
+
+def test_the_tool_for_cells_shares_the_sandboxs_files(here):
+    with OutsealSandbox("job") as sandbox:
+        _, value = work(
+            sandbox,
+            ("write_file", {"file_path": "/n", "content": "6"}),
+            ("run_cell", {"code": "int(open('n').read()) * 7 # \ud83d"}),
+        )
+    assert value.startswith("42\n[outseal run_")
+    with pytest.raises(TypeError, match="cell_tool"):
+        OutsealSandbox(cells=True)
 
 
 @pytest.mark.parametrize("awaited", [False, True])
