@@ -35,6 +35,12 @@ def test_the_manuals_decorator(here):
     assert succeed(FRAMEWORKS, "tool.py").startswith("3\n[outseal run_")
 
 
+def test_the_example_of_cells(here):
+    here.sh("echo 21 > sales.txt", channel="examples/cells")
+    said = succeed(FRAMEWORKS, REPO / "examples/with_cells.py")
+    assert "'total 42'\n" in said and said.count("<image>") == 1
+
+
 def test_ipython_shows_a_runs_picture(here):
     cell = """
 from outseal import AsyncOutseal

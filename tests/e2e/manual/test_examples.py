@@ -222,9 +222,11 @@ def test_an_mcp_configuration_of_the_manual_starts_a_server(solo, configuration)
 
 def test_the_autogen_agent_runs_code_on_its_channels_files(here):
     need_frameworks()
-    [snippet] = snippets("docs/how-to/use-an-agent-framework.md", "python")
+    snippet, with_cells = snippets("docs/how-to/use-an-agent-framework.md", "python")
     use = """
 import asyncio
 print(asyncio.run(runner.run(task="```sh\\ncat sales.txt\\n```")).messages[-1].content)
 """
     assert succeed(FRAMEWORKS, "-c", snippet + use).startswith("20\n22\n[outseal run_")
+    use = use.replace("sh\\ncat sales.txt", "python\\nsum(map(int, open('sales.txt')))")
+    assert succeed(FRAMEWORKS, "-c", with_cells + use).startswith("42\n[outseal run_")
