@@ -83,7 +83,7 @@ IN_USE = [
 # What must be true after a page's examples, beyond the output that the page shows.
 AFTERWARDS = {
     "README.md": "test $(cat out/count) = $(wc -l </etc/passwd)",
-    "docs/how-to/analyse-data.md": "test $(cat total.txt) = 200",
+    "docs/how-to/analyse-data.md": "test $(cat total.txt) = 200 && grep -q PNG sales.png",
     "docs/how-to/free-disk-space.md": "outseal show job~1 --json | jq -e .pruned",
     "docs/how-to/install-packages.md": "outseal run -c mirrored -- greet",
     "docs/how-to/prove-a-result.md": "grep -q 'sort /inbox/sales' job.html",
