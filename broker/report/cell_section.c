@@ -68,7 +68,7 @@ static int show_output(const struct cell_section *section, size_t index, const c
         return -1;
     bool is_text = is_readable_text(type) && output.size <= MAX_TEXT_OUTPUT_BYTES &&
                    MIN(output.size, BLOCK_BYTES) <= section->budget->text;
-    bool is_image = strncmp(type, "image/", strlen("image/")) == 0 &&
+    bool is_image = strncmp(type, "image/", strlen("image/")) == 0 && output.size > 0 &&
                     page_budget_fits_image(section->budget, output.size);
     if (!is_text && !is_image)
         return 0;

@@ -12,7 +12,7 @@ import pytest
 from bundle_checks import judge_bundle, through
 from cell_parts import EMPTY, run_cell, sends, sends_only
 from forge import Bundle, rewrite
-from harness import Box, open_box, sha256
+from harness import Box, open_box, sha256, wait_for
 from hostile_markup import HOSTILE, PNG
 from http_server import Server
 from upkeep import assert_sound
@@ -145,6 +145,7 @@ def test_an_interrupted_cell_has_an_empty_result(solo: Box) -> None:
     assert process.stdout.readline(), process.stderr.read()
     process.kill()
     process.wait()
+    wait_for(lambda: solo.json("log"))
     [entry] = solo.json("log")
     run = solo.json("show", entry["id"])
     assert (run["status"], run["cell"]) == ("interrupted", EMPTY)
