@@ -63,6 +63,9 @@ int connection_distrust(const char *how, struct error *err);
 /* Makes the JSON of a run request, and uploads the inputs that it names. */
 int connection_write_request(struct remote *remote, const struct run_request *request,
                              json_t **document, struct error *err);
+/* Call this if the server refuses a run request. The server's message may quote a secret's value
+ * that was typed in place of its name, which only the caller's environment can show. Returns -1. */
+int connection_hide_typed_secret(const struct run_request *request, struct error *err);
 
 /* Describes a request that makes an entry. It is sent with an idempotency key, so it can be
  * repeated safely if the connection breaks. */

@@ -38,6 +38,13 @@ static int check_request(const struct run_request *request, struct error *err)
     return 0;
 }
 
+int connection_hide_typed_secret(const struct run_request *request, struct error *err)
+{
+    if (strstr(err->message, "--secret"))
+        grant_request_check_secret_names(&request->grants, err);
+    return -1;
+}
+
 /* Makes a JSON object from a field that is a list of NAME=VALUE. */
 static int write_pairs(const struct run_field *field, const struct run_request *request,
                        json_t **object, struct error *err)
@@ -327,8 +334,9 @@ int remote_run(const struct broker *broker, const struct run_request *request, s
     if (request->on_start)
         request->on_start();
     OWNED(input_sender_stop) struct input_sender sender = {0};
-    if (write_request_send(remote, &post, err) < 0 ||
-        input_sender_start(&sender, remote, request, post.made.id, err) < 0 ||
+    if (write_request_send(remote, &post, err) < 0)
+        return connection_hide_typed_secret(request, err);
+    if (input_sender_start(&sender, remote, request, post.made.id, err) < 0 ||
         follow(broker, post.made.id, &follower, err) < 0 || input_sender_finish(&sender, err) < 0 ||
         write_request_confirm(remote, &post, entry, err) < 0 ||
         check_shown(&follower, entry, err) < 0)

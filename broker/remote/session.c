@@ -58,9 +58,11 @@ int remote_session_start(struct broker *broker, const struct run_request *reques
     OWNED_WRITE_REQUEST post = {0};
     OWNED_ENTRY start = {0};
     buffer_printf(&post.target, "/v1/sessions");
-    if (connection_write_request(remote, request, &post.json, err) < 0 ||
-        write_request_send(remote, &post, err) < 0 ||
-        write_request_confirm(remote, &post, &start, err) < 0 ||
+    if (connection_write_request(remote, request, &post.json, err) < 0)
+        return -1;
+    if (write_request_send(remote, &post, err) < 0)
+        return connection_hide_typed_secret(request, err);
+    if (write_request_confirm(remote, &post, &start, err) < 0 ||
         remote_session_describe(broker, request->channel, description, err) < 0)
         return -1;
     if (strcmp(value_text(*description, "id"), start.self.id) != 0)
