@@ -3,6 +3,7 @@ add_library(outseal_net_rules STATIC
     egress/address.c
     egress/rules.c
     egress/tls_client_hello.c
+    egress/git_request.c
     egress/host_match.c
     egress/host_sets.c
     egress/http_request.c

@@ -87,6 +87,9 @@ int grants_add(struct grants *grants, const struct broker *broker, const struct 
         {"--mount", &request->mounts, MAX_MOUNTS, add_mount},
         {"--secret", &request->secrets, MAX_SECRETS, secret_grants_add},
     };
+    /* A token's holder could use this check to test guesses of the server's variables. */
+    if (!policy->token && grant_request_check_secret_names(request, err) < 0)
+        return -1;
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {
         size_t count = 0;
         for (const char *text = NULL; (text = buffer_next_item(kinds[i].texts, text));) {

@@ -46,6 +46,9 @@ int grants_add_described(struct grants *grants, json_t *grant, struct error *err
 /* Call this after the last grant has been added. */
 int grants_finish(struct grants *grants, const struct policy *policy, struct error *err);
 
+/* With --secret "$NAME", the shell passes the value in place of the name. This fails if that has
+ * happened, as far as this process's environment shows, so that no other error quotes the value. */
+int grant_request_check_secret_names(const struct grant_request *request, struct error *err);
 /* Returns whether the request names any host or gateway. */
 bool grant_request_has_network(const struct grant_request *request);
 bool grants_use_network(const struct grants *grants);

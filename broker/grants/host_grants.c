@@ -51,12 +51,12 @@ static int add_one_read_host(const struct grant_context *context, const char *te
 int host_grants_add_read_only(const struct grant_context *context, const char *text,
                               struct error *err)
 {
-    const char *const *set = host_sets_find(text);
+    const struct host_set *set = host_sets_find(text);
     if (!set)
         return add_one_read_host(context, text, NULL, err);
-    for (; *set; set++)
-        if (add_one_read_host(context, *set, text, err) < 0)
-            return error_wrap(err, "%s", text);
+    for (const char *const *host = set->hosts; *host; host++)
+        if (add_one_read_host(context, *host, set->name, err) < 0)
+            return error_wrap(err, "%s", set->name);
     return 0;
 }
 

@@ -24,18 +24,39 @@ const char *secret_grants_read(const char *name, struct buffer *masked, struct e
     return NULL;
 }
 
-/* With --secret "$NAME", the shell passes the value in place of the name. This check keeps a later
- * error from quoting that value. */
-static int check_not_a_value(const char *text, struct error *err)
+/* Returns the NAME=VALUE item of the environment whose value is the first `size` bytes of `text`,
+ * or NULL. It also returns NULL if those bytes are the name of a variable. */
+static const char *find_by_value(const char *text, size_t size)
 {
-    if (getenv(text))
-        return 0;
-    for (char **variable = environ; *variable; variable++) {
-        size_t size = strcspn(*variable, "=");
-        if ((*variable)[size] && strcmp(*variable + size + 1, text) == 0)
+    const char *found = NULL;
+    for (char **variable = environ; *variable && size > 0; variable++) {
+        const char *value = strchr(*variable, '=');
+        if (strncmp(*variable, text, size) == 0 && value == *variable + size)
+            return NULL;
+        if (!found && value && strlen(value + 1) == size && strncmp(value + 1, text, size) == 0)
+            found = *variable;
+    }
+    return found;
+}
+
+int grant_request_check_secret_names(const struct grant_request *request, struct error *err)
+{
+    for (const char *text = NULL; (text = buffer_next_item(&request->secrets, text));) {
+        /* The value may have an @ of its own, so the text is tried with its host and without. */
+        const char *sign = strrchr(text, '@');
+        const char *variable = find_by_value(text, strlen(text));
+        if (!variable && sign)
+            variable = find_by_value(text, (size_t)(sign - text));
+        if (variable)
             return error_set(err, ERROR_INVALID,
-                             "that is the value of %.*s; give the name, with no $", (int)size,
-                             *variable);
+                             "--secret: that is the value of %.*s; give the name, with no $",
+                             (int)strcspn(variable, "="), variable);
+        variable = sign ? find_by_value(sign + 1, strlen(sign + 1)) : NULL;
+        if (variable && strncmp(variable, text, (size_t)(sign - text)) == 0 &&
+            variable[sign - text] == '=')
+            return error_set(err, ERROR_INVALID,
+                             "--secret: what follows the @ is the value of %.*s; give a host there",
+                             (int)(sign - text), text);
     }
     return 0;
 }
@@ -115,11 +136,7 @@ int secret_grants_add(const struct grant_context *context, const char *text, str
     struct grants *grants = context->grants;
     struct host_secret secret = {0};
     const char *name = secret.name;
-    /* The value may have an @ of its own, so both the whole text and the name are checked. */
-    bool checks_value = !context->policy->token;
-    if ((checks_value && check_not_a_value(text, err) < 0) ||
-        policy_file_read_secret(text, &secret, err) < 0 ||
-        (checks_value && check_not_a_value(name, err) < 0))
+    if (policy_file_read_secret(text, &secret, err) < 0)
         return -1;
     if (secret.host.port)
         return add_host_secret(context, &secret, err);

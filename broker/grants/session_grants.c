@@ -117,10 +117,12 @@ static int check_host(const struct policy *policy, const json_t *grants, const j
     struct host host;
     if (read_host(grant, &host, err) < 0)
         return -1;
-    bool only_reads = is_read_only(grants, &host);
-    if (strcmp(value_text(grant, "kind"), "host_secret") == 0)
-        return policy_check_host_secret(policy, value_text(grant, "name"), &host, only_reads, err);
-    return (only_reads ? policy_check_read_host : policy_check_host)(policy, &host, err);
+    const char *kind = value_text(grant, "kind");
+    if (strcmp(kind, "host_secret") == 0)
+        return policy_check_host_secret(policy, value_text(grant, "name"), &host,
+                                        is_read_only(grants, &host), err);
+    return strcmp(kind, "read_host") == 0 ? policy_check_read_host(policy, &host, err)
+                                          : policy_check_host(policy, &host, err);
 }
 
 /* A token that reaches a gateway only through "*" gets neither its credential nor its methods. */

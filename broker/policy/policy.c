@@ -318,10 +318,13 @@ int policy_check_host(const struct policy *policy, const struct host *host, stru
 
 static bool covers_read_target(const char *item, const void *asked)
 {
-    const char *const *set = host_sets_find(item);
-    while (set && *set && !covers_target(*set, asked))
-        set++;
-    return set ? *set != NULL : covers_target(item, asked);
+    const struct host_set *set = host_sets_find(item);
+    if (!set)
+        return covers_target(item, asked);
+    for (const char *const *host = set->hosts; *host; host++)
+        if (covers_target(*host, asked))
+            return true;
+    return false;
 }
 
 int policy_check_read_host(const struct policy *policy, const struct host *host, struct error *err)

@@ -161,11 +161,17 @@ int policy_file_read_secret(const char *text, struct host_secret *secret, struct
         return 0;
     if (strchr(text + size, '*'))
         return error_set(err, ERROR_INVALID, "a secret's host takes no star; name each host");
-    if (host_sets_find(text + size + 1))
+    const struct host_set *set = host_sets_find(text + size + 1);
+    if (set)
         return error_set(err, ERROR_INVALID,
-                         "'%s' is a set of hosts, and a secret is for one; write %s@%s, say",
-                         text + size + 1, secret->name, host_sets_find(text + size + 1)[0]);
-    return host_parse_grant(text + size + 1, &secret->host, err);
+                         "'%s' is a set of hosts, and a secret is for one host, such as %s",
+                         set->name, set->hosts[0]);
+    /* The parser's own message would quote the text, which may be the secret's value. */
+    if (host_parse_grant(text + size + 1, &secret->host, err) < 0)
+        return error_set(err, ERROR_INVALID,
+                         "what follows the @ is not a host; write NAME@example.org or "
+                         "NAME@example.org:8443");
+    return 0;
 }
 
 static int check_secret(const char *text, struct error *err)

@@ -91,6 +91,8 @@ static void list_signed_texts(const struct run_request *request, const struct ad
         buffer_append_item(texts, mount->source);
         buffer_append_item(texts, mount->target);
     }
+    for (const char *text = NULL; (text = buffer_next_item(&request->grants.secrets, text));)
+        buffer_append_item(texts, strchrnul(text, '@'));
     inputs_list_signed(&admission->inputs, texts);
 }
 

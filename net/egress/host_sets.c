@@ -4,15 +4,8 @@
 
 #include "base/auto_cleanup.h"
 
-enum {
-    MAX_HOSTS = 4,
-};
-
 /* docs/reference/decrypted-hosts.md lists these sets too. */
-static const struct {
-    const char *name;
-    const char *hosts[MAX_HOSTS + 1];
-} sets[] = {
+static const struct host_set sets[] = {
     {"pypi", {"pypi.org", "files.pythonhosted.org"}},
     {"npm", {"registry.npmjs.org", "registry.yarnpkg.com"}},
     {"crates", {"index.crates.io", "static.crates.io", "crates.io"}},
@@ -26,10 +19,10 @@ static const struct {
     {"rubygems", {"rubygems.org", "index.rubygems.org"}},
 };
 
-const char *const *host_sets_find(const char *name)
+const struct host_set *host_sets_find(const char *name)
 {
     for (size_t i = 0; i < COUNT_OF(sets); i++)
         if (strcasecmp(name, sets[i].name) == 0)
-            return sets[i].hosts;
+            return &sets[i];
     return NULL;
 }

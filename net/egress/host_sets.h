@@ -2,6 +2,14 @@
  * the hosts that pip needs. */
 #pragma once
 
-/* Returns the hosts that a name stands for, in an array that ends with NULL. Returns NULL if no set
- * has the name. */
-const char *const *host_sets_find(const char *name);
+enum {
+    HOST_SET_MAX_HOSTS = 4,
+};
+
+struct host_set {
+    const char *name;
+    const char *hosts[HOST_SET_MAX_HOSTS + 1]; /* The array ends with NULL. */
+};
+
+/* Returns the set that has this name, in any letter case, or NULL. */
+const struct host_set *host_sets_find(const char *name);

@@ -4,33 +4,39 @@
 #include <string.h>
 #include <zlib.h>
 
+#include "net/egress/git_request.h"
 #include "net/egress/rules.h"
 
 #define GIT_FETCH_PATH "/git-upload-pack"
 #define GIT_FETCH_TYPE "application/x-git-upload-pack-request"
-#define HEX_DIGITS "0123456789abcdef"
 
 enum {
-    GIT_LENGTH_DIGITS = 4,
-    GIT_MAX_LINE_BYTES = 1024,
     GZIP_WINDOW_BITS = 16 + MAX_WBITS,
 };
 
+/* Returns whether a list such as " xmethod " has the name of a header or a parameter. Many
+ * frameworks ignore the case and the punctuation of a name, and an index such as [0] after it. */
+static bool lists_loosely(const char *names, const char *name, size_t size)
+{
+    char letters[32] = "";
+    size_t count = 0;
+    for (size_t i = 0; i < size && (name[i] != '[' || count == 0) && count < sizeof letters - 1;
+         i++)
+        if (isalnum((uint8_t)name[i]))
+            letters[count++] = name[i];
+    return egress_rules_lists(names, letters);
+}
+
 /* Frameworks take the method from headers and parameters such as X-HTTP-Method-Override, _method
- * and $httpMethod, and many ignore the case and the punctuation of those names. */
+ * and $httpMethod. */
 static bool overrides_method(const char *name, size_t size)
 {
     static const char names[] = " xhttpmethodoverride xhttpmethod xmethodoverride xmethod"
                                 " xoriginalmethod xforwardedmethod httpmethodoverride"
                                 " methodoverride httpmethod ";
-    char letters[32] = "";
-    size_t count = 0;
-    for (size_t i = 0; i < size && name[i] != '[' && count < sizeof letters - 1; i++)
-        if (isalnum((uint8_t)name[i]))
-            letters[count++] = name[i];
     /* A plain parameter named "method" is common in APIs that only read. */
-    return egress_rules_lists(names, letters) ||
-           (strcasecmp(letters, "method") == 0 && !isalpha((uint8_t)name[0]));
+    return lists_loosely(names, name, size) ||
+           (lists_loosely(" method ", name, size) && !isalpha((uint8_t)name[0]));
 }
 
 static bool query_overrides_method(const struct url *url)
@@ -45,12 +51,24 @@ static bool query_overrides_method(const struct url *url)
     return false;
 }
 
+/* A server must not be able to take the POST for one to another path, or of another type. */
 static bool is_git_fetch(const struct http_request *request, const struct url *url)
 {
-    const char *type = http_request_header(request, "Content-Type") ?: "";
-    return strcmp(request->method, "POST") == 0 && strcmp(type, GIT_FETCH_TYPE) == 0 &&
-           strcmp(strrchr(url->target, '/'), GIT_FETCH_PATH) == 0 && !strpbrk(url->target, "?;") &&
-           url_path_is_plain(url);
+    static const char *const path_ends[] = {"?", ";", "%3f", "%3b", "%23", "%25"};
+    static const char other_paths[] = " xoriginalurl xoriginaluri xrewriteurl xforwardeduri ";
+    size_t types = 0;
+    for (size_t i = 0; i < request->header_count; i++) {
+        const char *name = request->headers[i].name;
+        types += lists_loosely(" contenttype ", name, strlen(name));
+        if (lists_loosely(other_paths, name, strlen(name)))
+            return false;
+    }
+    for (size_t i = 0; i < COUNT_OF(path_ends); i++)
+        if (strcasestr(url->target, path_ends[i]))
+            return false;
+    return strcmp(request->method, "POST") == 0 && types == 1 &&
+           strcmp(http_request_header(request, "Content-Type") ?: "", GIT_FETCH_TYPE) == 0 &&
+           strcmp(strrchr(url->target, '/'), GIT_FETCH_PATH) == 0 && url_path_is_plain(url);
 }
 
 enum read_only_verdict read_only_check_head(const struct http_request *request,
@@ -95,86 +113,6 @@ static int decompress(struct buffer *body, struct error *err)
     return 0;
 }
 
-enum git_argument {
-    GIT_OBJECT,
-    GIT_OBJECT_AND_CAPABILITIES,
-    GIT_NUMBER,
-    GIT_WORD,
-};
-
-/* These are the lines of a fetch in versions 0 to 2 of git's protocol. A server option is not among
- * them, since it is free text for the server's hooks. */
-static const struct {
-    const char *start;
-    enum git_argument argument;
-} git_lines[] = {
-    {"want ", GIT_OBJECT_AND_CAPABILITIES},
-    {"have ", GIT_OBJECT},
-    {"shallow ", GIT_OBJECT},
-    {"oid ", GIT_OBJECT},
-    {"deepen ", GIT_NUMBER},
-    {"deepen-since ", GIT_NUMBER},
-    {"deepen-not ", GIT_WORD},
-    {"filter ", GIT_WORD},
-    {"ref-prefix ", GIT_WORD},
-    {"want-ref ", GIT_WORD},
-    {"packfile-uris ", GIT_WORD},
-    {"agent=", GIT_WORD},
-    {"object-format=", GIT_WORD},
-    {"session-id=", GIT_WORD},
-    {"promisor-remote=", GIT_WORD},
-};
-
-static const char git_words[] = " command=fetch command=ls-refs command=object-info"
-                                " command=bundle-uri done deepen-relative include-tag no-progress"
-                                " ofs-delta peel sideband-all size symrefs thin-pack unborn"
-                                " wait-for-done ";
-
-static bool is_git_argument(enum git_argument kind, const char *text)
-{
-    size_t digits = strspn(text, kind == GIT_NUMBER ? "0123456789" : HEX_DIGITS);
-    if (kind == GIT_WORD)
-        return !strchr(text, ' ');
-    if (kind == GIT_NUMBER)
-        return digits > 0 && digits <= 20 && !text[digits];
-    return (digits == 40 || digits == 64) &&
-           (!text[digits] || (kind == GIT_OBJECT_AND_CAPABILITIES && text[digits] == ' '));
-}
-
-static bool is_git_line(const char *data, size_t size)
-{
-    char line[GIT_MAX_LINE_BYTES + 1];
-    size -= size > 0 && data[size - 1] == '\n';
-    if (size > GIT_MAX_LINE_BYTES)
-        return false;
-    for (size_t i = 0; i < size; i++)
-        if (iscntrl((uint8_t)(line[i] = data[i])))
-            return false;
-    line[size] = '\0';
-    for (size_t i = 0; i < COUNT_OF(git_lines); i++)
-        if (strncmp(line, git_lines[i].start, strlen(git_lines[i].start)) == 0)
-            return is_git_argument(git_lines[i].argument, line + strlen(git_lines[i].start));
-    return !strchr(line, ' ') && egress_rules_lists(git_words, line);
-}
-
-/* Each packet begins with its length in hex. The lengths 0 and 1 mark an end and a division. */
-static bool is_git_request(const struct buffer *body)
-{
-    struct cursor rest = {.at = buffer_text(body), .left = body->size};
-    do {
-        char digits[GIT_LENGTH_DIGITS + 1] = "";
-        cursor_copy(&rest, digits, GIT_LENGTH_DIGITS);
-        size_t length = strtoul(digits, NULL, 16);
-        if (strspn(digits, HEX_DIGITS) != GIT_LENGTH_DIGITS ||
-            (length > 1 && length <= GIT_LENGTH_DIGITS))
-            return false;
-        const char *line = length > 1 ? cursor_take(&rest, length - GIT_LENGTH_DIGITS) : NULL;
-        if (rest.failed || (line && !is_git_line(line, length - GIT_LENGTH_DIGITS)))
-            return false;
-    } while (rest.left > 0);
-    return true;
-}
-
 int read_only_check_git_fetch(const struct http_request *request, struct buffer *body,
                               struct error *err)
 {
@@ -185,5 +123,7 @@ int read_only_check_git_fetch(const struct http_request *request, struct buffer 
         return -1;
     if (body->size > GIT_FETCH_MAX_BYTES)
         return error_set(err, ERROR_REFUSED, "the git fetch is over %d bytes", GIT_FETCH_MAX_BYTES);
-    return is_git_request(body) ? 0 : error_set(err, ERROR_REFUSED, "the body is not a git fetch");
+    return git_request_is_valid(body)
+               ? 0
+               : error_set(err, ERROR_REFUSED, "the body is not a git fetch");
 }

@@ -20,7 +20,7 @@ enum read_only_verdict {
 /* Judges a request by its head. For a denial, `err` gets the reason. */
 enum read_only_verdict read_only_check_head(const struct http_request *request,
                                             const struct url *url, struct error *err);
-/* Checks that a body has only the lines of git's fetch protocol. If the request says that the body
+/* Checks that a body is one request of git's fetch protocol. If the request says that the body
  * is compressed, the body is first replaced by what it decompresses to. Send that form, because the
  * compressed one has room for other bytes. */
 int read_only_check_git_fetch(const struct http_request *request, struct buffer *body,

@@ -116,10 +116,10 @@ bool egress_rules_admits(const struct egress_rules *egress_rules, const struct h
 {
     const struct fixed_address *fixed = egress_rules_find_fixed_address(egress_rules, host);
     struct host literal = host_of_address(address, host->port);
-    bool only_reads = hosts_cover(&egress_rules->read_hosts, host);
+    bool would_widen = hosts_cover(&egress_rules->read_hosts, &literal) &&
+                       !hosts_cover(&egress_rules->read_hosts, host);
     return address_scope(address) == ADDRESS_PUBLIC ||
-           hosts_cover(&egress_rules->hosts, &literal) ||
-           (hosts_cover(&egress_rules->read_hosts, &literal) && only_reads) ||
+           (egress_rules_reach(egress_rules, &literal) && !would_widen) ||
            (explicit_grant &&
             (host_equal(host, &literal) || (fixed && address_equal(&fixed->address, address))));
 }

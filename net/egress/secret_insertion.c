@@ -11,6 +11,10 @@
 enum {
     /* A shorter piece of base64 would be found by chance in a large download. */
     MIN_BASE64_DIGITS = 10,
+    /* The code can put the start of an escape, such as % or \u, before a placeholder. A server that
+     * undoes the escape changes up to this many bytes of the value, and repeats the rest. */
+    ESCAPED_BYTES = 4,
+    MIN_TAIL_BYTES = 10,
 };
 
 void secret_insertion_free(struct secret_insertion *insertion)
@@ -29,6 +33,7 @@ static const struct percent_style percent_styles[] = {
     {"0123456789ABCDEF", "-._~", false}, /* The proxy itself writes this style. */
     {"0123456789abcdef", "-._~", false},  {"0123456789ABCDEF", "-._~", true},
     {"0123456789ABCDEF", "-._~/", false}, {"0123456789ABCDEF", "-._~!'()*", false},
+    {"0123456789ABCDEF", "-._*", true},
 };
 
 static void append_percent(const struct percent_style *style, const char *value, struct buffer *to)
@@ -89,6 +94,10 @@ static void list_forms(struct secret_insertion *insertion, const char *value)
         append_within_base64(offset, value, &form);
         mask_form(insertion, &form);
     }
+    if (strlen(value) >= ESCAPED_BYTES + MIN_TAIL_BYTES) {
+        buffer_printf(&form, "%s", value + ESCAPED_BYTES);
+        mask_form(insertion, &form);
+    }
 }
 
 void secret_insertion_list_forms(struct secret_insertion *insertion)
@@ -127,6 +136,14 @@ static bool append_replaced(struct secret_insertion *insertion, const char *text
     return replaced;
 }
 
+/* Some clients leave out the padding. */
+static bool decode_login(const char *digits, struct buffer *login)
+{
+    OWNED_BUFFER padded = {0};
+    buffer_printf(&padded, "%s%.*s", digits, (int)((4 - strlen(digits) % 4) % 4), "===");
+    return base64_decode(buffer_text(&padded), login) && strlen(buffer_text(login)) == login->size;
+}
+
 /* Returns false, and appends nothing, unless the value is a login that holds a placeholder. */
 static bool append_login(struct secret_insertion *insertion, const char *value, struct buffer *to)
 {
@@ -136,14 +153,16 @@ static bool append_login(struct secret_insertion *insertion, const char *value, 
     if (strncasecmp(value, BASIC_SCHEME, strlen(BASIC_SCHEME)) != 0)
         return false;
     const char *digits = value + strlen(BASIC_SCHEME);
-    if (!base64_decode(digits + strspn(digits, " "), &login) ||
+    if (!decode_login(digits + strspn(digits, " "), &login) ||
         !append_replaced(insertion, buffer_text(&login), NULL, &replaced))
         return false;
     base64_append(&encoded, buffer_text(&replaced), replaced.size);
     buffer_printf(to, BASIC_SCHEME "%s", buffer_text(&encoded));
     to->failed |= replaced.failed || encoded.failed;
     /* A server may leave out the padding. */
-    buffer_truncate(&encoded, strcspn(buffer_text(&encoded), "="));
+    OWNED_BUFFER unpadded = {0};
+    buffer_append(&unpadded, buffer_text(&encoded), strcspn(buffer_text(&encoded), "="));
+    mask_form(insertion, &unpadded);
     mask_form(insertion, &encoded);
     return true;
 }

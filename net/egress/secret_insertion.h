@@ -16,8 +16,9 @@ struct secret_insertion {
 #define OWNED_SECRET_INSERTION OWNED(secret_insertion_free) struct secret_insertion
 
 void secret_insertion_free(struct secret_insertion *insertion);
-/* Adds the host's secrets to `masked`, as they are, percent-encoded, escaped for JSON and within
- * base64. A server can repeat a secret from an earlier request, so every response needs these. */
+/* Adds the host's secrets to `masked`, as they are, percent-encoded, escaped for JSON, within
+ * base64 and without their first bytes. A server can repeat a secret from an earlier request, so
+ * every response needs these. */
 void secret_insertion_list_forms(struct secret_insertion *insertion);
 /* Appends a header's value. A placeholder is also found within Basic authentication. */
 void secret_insertion_append_header(struct secret_insertion *insertion, const char *value,

@@ -41,7 +41,9 @@ static int deny_address(struct connector *connector, struct error *err)
     /* The advice never suggests opening a cloud's metadata service, or a whole host for a
      * gateway. */
     bool advisable = scope == ADDRESS_LOOPBACK || scope == ADDRESS_PRIVATE;
-    if (advisable && (host->literal || egress_rules_reach(connector->egress_rules, host)))
+    if (advisable && hosts_cover(&connector->egress_rules->read_hosts, host))
+        buffer_printf(&missing, "--read-host %s", host_format_short(&literal, PORT_HTTPS).text);
+    else if (advisable && (host->literal || egress_rules_reach(connector->egress_rules, host)))
         buffer_printf(&missing, "%s", missing_grant_for_host(&literal).text);
     else if (advisable)
         buffer_printf(&missing, "%s in the URL, or as the address of %s in policy.json",

@@ -12,8 +12,7 @@
 
 /* A request that carries a secret loses these headers. They could make the server repeat the secret
  * in a form that is not masked, or pass the request on to another host. */
-#define HEADERS_WITHOUT_SECRET \
-    RANGE_HEADERS "Accept-Charset Accept-Encoding Forwarded X-Forwarded-Host X-Host "
+#define DROPPED_WITH_SECRET RANGE_HEADERS "Accept-Charset Forwarded X-Forwarded-Host X-Host "
 
 enum {
     TLS_HANDSHAKE_RECORD = 22,
@@ -192,13 +191,16 @@ static int prepare_request(const struct http_request *request, bool is_git_fetch
                            struct buffer *headers, struct error *err)
 {
     OWNED_BUFFER left_out = {0};
-    buffer_printf(&left_out, "%s", is_git_fetch ? " Content-Encoding " : " ");
     secret_insertion_list_forms(insertion);
+    /* A git fetch is sent decompressed. Any response of a secret's host may repeat the secret from
+     * an earlier request, and could not be masked if it were compressed. */
+    buffer_printf(&left_out, " %s%s", is_git_fetch ? "Content-Encoding " : "",
+                  insertion->masked.size > 0 ? "Accept-Encoding " : "");
     list_headers(request, buffer_text(&left_out), url->tls ? insertion : NULL, headers);
     if (url->tls && secret_insertion_change_query(insertion, url, err) < 0)
         return -1;
     if (insertion->inserted) {
-        buffer_printf(&left_out, HEADERS_WITHOUT_SECRET);
+        buffer_printf(&left_out, DROPPED_WITH_SECRET);
         list_headers(request, buffer_text(&left_out), insertion, headers);
     }
     if (buffer_check(&left_out, err) < 0)
@@ -230,15 +232,18 @@ int decrypted_serve(struct connector *connector, const struct url *absolute, str
     if (prepare_request(&client->request, fetch.has_slot, &insertion, &url, &headers, err) < 0)
         return connection_log_deny(&log, err, NULL, "%s", err->message);
     connection_log_set(&log, "secret_added", json_boolean(insertion.inserted));
-    struct response response = {.client = client};
+    OWNED_RESPONSE response = {.client = client};
     OWNED_TRANSFER transfer = {.url = &url,
                                .method = client->request.method,
                                .headers = &headers,
                                .upload = fetch.has_slot ? &fetch.body : NULL,
                                .explicit_grant = true,
-                               .carries_secret = insertion.inserted,
                                .masked = &insertion.masked};
     response_attach(&response, &transfer);
-    return transfer_perform(&transfer, connector, &log, err) < 0 ? -1
-                                                                 : response_finish(&response, err);
+    if (transfer_perform(&transfer, connector, &log, err) == 0)
+        return response_finish(&response, &log, err);
+    /* A server that was not reached, or whose certificate is wrong, got no secret. */
+    if (log.sent == 0)
+        connection_log_set(&log, "secret_added", json_false());
+    return -1;
 }

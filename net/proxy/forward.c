@@ -50,12 +50,13 @@ static int serve_host(struct connector *connector, const struct url *url, struct
 
     OWNED_BUFFER headers = {0};
     choose_headers(request, NULL, &headers);
-    struct response response = {.client = connector->client};
+    OWNED_RESPONSE response = {.client = connector->client};
     OWNED_TRANSFER transfer = {
         .url = url, .method = request->method, .headers = &headers, .explicit_grant = true};
     response_attach(&response, &transfer);
-    return transfer_perform(&transfer, connector, &log, err) < 0 ? -1
-                                                                 : response_finish(&response, err);
+    if (transfer_perform(&transfer, connector, &log, err) < 0)
+        return -1;
+    return response_finish(&response, &log, err);
 }
 
 static int check_gateway_request(const struct gateway *gateway, const struct client *client,
@@ -140,13 +141,12 @@ static int serve_gateway(struct connector *connector, const struct gateway *gate
         connection_log_begin(&log, "gateway", request->method, &url->host, url);
         connection_log_note(&log, "name", gateway->name);
         bool has_credential = gateway->credential[0];
-        struct response response = {.client = connector->client, .drops_cookies = true};
+        OWNED_RESPONSE response = {.client = connector->client, .drops_cookies = true};
         OWNED_TRANSFER transfer = {.url = url,
                                    .method = request->method,
                                    .headers = &headers,
                                    .explicit_grant = true,
                                    .intercepts_redirects = true,
-                                   .carries_secret = has_credential,
                                    .masked = has_credential ? &connector->egress_rules->credentials
                                                             : NULL};
         response_attach(&response, &transfer);
@@ -154,10 +154,10 @@ static int serve_gateway(struct connector *connector, const struct gateway *gate
             transfer_perform(&transfer, connector, &log, err) < 0)
             return -1;
         if (!transfer.redirected)
-            return response_finish(&response, err);
+            return response_finish(&response, &log, err);
         struct url location;
         if (find_location(connector, gateway, &transfer, &location))
-            return response_redirect(&response, &transfer, &location, err);
+            return response_redirect(&response, &transfer, &location, &log, err);
         if (hops == TRANSFER_MAX_REDIRECTS)
             return connection_log_fail(&log, err, "there are too many redirects");
         *url = transfer.next;

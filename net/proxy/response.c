@@ -12,14 +12,27 @@ static bool passes(const struct response *response, const struct transfer *trans
     snprintf(name, sizeof name, "%.*s", (int)size, line);
     return line[size] && http_request_is_token(name) && !http_request_is_hop_header(name) &&
            !(response->drops_cookies && strcasecmp(name, "Set-Cookie") == 0) &&
-           !(transfer->carries_secret && strcasecmp(name, "Content-Encoding") == 0);
+           !(transfer_masks(transfer) && strcasecmp(name, "Content-Encoding") == 0);
+}
+
+void response_free(struct response *response)
+{
+    buffer_free(&response->end);
+}
+
+/* The part that completes a response waits for response_finish. */
+static int send_part(struct response *response, const void *data, size_t size, struct error *err)
+{
+    if (!response->has_length || response->left > 0)
+        return client_send(response->client, data, size, err);
+    buffer_append(&response->end, data, size);
+    return buffer_check(&response->end, err);
 }
 
 static int send_head(struct response *response, struct buffer *head, struct error *err)
 {
     buffer_printf(head, "%s\r\n", response->client->request.closes ? "Connection: close\r\n" : "");
-    return buffer_check(head, err) < 0 ? -1
-                                       : client_send(response->client, head->data, head->size, err);
+    return buffer_check(head, err) < 0 ? -1 : send_part(response, head->data, head->size, err);
 }
 
 static void add_framing(struct response *response, const struct transfer *transfer,
@@ -47,10 +60,12 @@ static int pass_head(void *context, const struct transfer *transfer, struct erro
 {
     struct response *response = context;
     const char *line = buffer_next_item(&transfer->head, NULL) ?: "";
-    const char *phrase = line + strcspn(line, " ");
+    const char *status = line + strcspn(line, " ");
+    status += strspn(status, " ");
+    const char *phrase = status + strcspn(status, " ");
     OWNED_BUFFER head = {0};
     buffer_printf(&head, "HTTP/1.1 %ld ", transfer->status);
-    transfer_append_masked(transfer, &head, phrase + strspn(phrase, " 0123456789"));
+    transfer_append_masked(transfer, &head, phrase + strspn(phrase, " "));
     buffer_printf(&head, "\r\n");
     for (line = NULL; (line = buffer_next_item(&transfer->head, line));) {
         if (!passes(response, transfer, line))
@@ -69,7 +84,7 @@ static int pass_body(void *context, const void *data, size_t size, struct error 
         return error_set(err, ERROR_SYSTEM, "the response is longer than it says");
     response->left -= response->has_length ? size : 0;
     if (!response->chunked)
-        return client_send(response->client, data, size, err);
+        return send_part(response, data, size, err);
     OWNED_BUFFER chunk = {0};
     buffer_printf(&chunk, "%zx\r\n", size);
     buffer_append(&chunk, data, size);
@@ -86,22 +101,27 @@ void response_attach(struct response *response, struct transfer *transfer)
     transfer->body = (struct sink){pass_body, response};
 }
 
-int response_finish(struct response *response, struct error *err)
+int response_finish(struct response *response, struct connection_log *log, struct error *err)
 {
-    const struct client *client = response->client;
-    if (response->chunked && client_send(response->client, "0\r\n\r\n", 5, err) < 0)
+    struct client *client = response->client;
+    struct buffer *end = &response->end;
+    connection_log_close(log);
+    buffer_printf(end, "%s", response->chunked ? "0\r\n\r\n" : "");
+    if (buffer_check(end, err) < 0 ||
+        (end->size > 0 && client_send(client, end->data, end->size, err) < 0))
         return -1;
     bool reusable = response->left == 0 && client->body_done && !client->request.closes;
     return reusable ? 1 : 0;
 }
 
 int response_redirect(struct response *response, const struct transfer *transfer,
-                      const struct url *to, struct error *err)
+                      const struct url *to, struct connection_log *log, struct error *err)
 {
+    response->has_length = true;
     OWNED_BUFFER head = {0};
     buffer_printf(&head,
                   "HTTP/1.1 %ld Redirect\r\nContent-Length: 0\r\nLocation: ", transfer->status);
     transfer_append_masked(transfer, &head, url_format(to).text);
     buffer_printf(&head, "\r\n");
-    return send_head(response, &head, err) < 0 ? -1 : response_finish(response, err);
+    return send_head(response, &head, err) < 0 ? -1 : response_finish(response, log, err);
 }

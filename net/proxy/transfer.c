@@ -215,7 +215,7 @@ static bool set_options(struct transfer_progress *progress)
              curl_easy_setopt(curl, CURLOPT_FRESH_CONNECT, (long)!repeatable) ||
              curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, transfer->method) ||
              curl_easy_setopt(curl, CURLOPT_ACCEPT_ENCODING,
-                              transfer->carries_secret ? "identity" : NULL) ||
+                              transfer_masks(transfer) ? "identity" : NULL) ||
              curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, (long)transfer->timeout_ms) ||
              curl_easy_setopt(curl, CURLOPT_PREREQFUNCTION, on_connected) ||
              curl_easy_setopt(curl, CURLOPT_PREREQDATA, progress) ||

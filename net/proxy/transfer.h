@@ -19,10 +19,11 @@ struct transfer {
     const struct url *url;
     const char *method;
     const struct buffer *headers; /* This is a list of header lines. */
-    const struct buffer
-        *upload; /* If this is NULL, any body is read from the connector's client. */
-    const struct buffer *masked; /* This lists the values to mask in the response, or is NULL. */
-    bool carries_secret; /* No compression is asked for, and any that the server uses is undone. */
+    /* If this is NULL, any body is read from the connector's client. */
+    const struct buffer *upload;
+    /* This lists the values to mask in the response, or is NULL. If it has any, no compression is
+     * asked for, and any that the server still uses is undone. */
+    const struct buffer *masked;
     bool explicit_grant;
     bool intercepts_redirects; /* A redirect is not passed on, and sets `redirected` and `next`. */
     uint64_t timeout_ms;       /* Zero means no limit. */
