@@ -50,10 +50,11 @@ def new_cached_function(function: Any, parameters: dict[str, Any]) -> Any:
     return imports.load("functools").lru_cache(**parameters)(function)
 
 
-def new_type_alias(name: str, value: object, parameters: object) -> Any:
-    """An alias takes its module from the code that makes it."""
-    names = {"__name__": "__main__", "typing": imports.load("typing")}
-    return eval("typing.TypeAliasType(name, value, type_params=parameters)", names, locals())
+def new_typing_object(kind: str, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    """Makes a TypeVar or an alias, which takes its module from the code that makes it."""
+    make = getattr(imports.load("typing"), kind)
+    names = {"__name__": "__main__", "make": make, "arguments": arguments, "options": options}
+    return eval("make(*arguments, **options)", names)
 
 
 def new_class(metaclass: Any, name: str, bases: tuple[type, ...], body: dict[str, Any]) -> Any:

@@ -31,6 +31,7 @@ FUNCTION_ATTRIBUTES = (
 METHOD_TYPES = (types.FunctionType, classmethod, staticmethod, property)
 DESCRIPTOR_TYPES = (types.MemberDescriptorType, types.GetSetDescriptorType)
 IMMUTABLE_BASES = (int, float, complex, str, bytes, tuple)
+TYPE_VARIABLE_OPTIONS = ("bound", "covariant", "contravariant", "infer_variance", "default")
 PICKLE_HOOKS = ("__reduce__", "__reduce_ex__", "__getstate__", "__setstate__")
 # For each kind of container, this gives the arguments with which its __init__ would fill it.
 CONTENTS: dict[str, Callable[[Any, Any], tuple[Any, ...]]] = {
@@ -269,9 +270,12 @@ def reduce_named(value: Any, name: str) -> Reduced | str:
     module = getattr(value, "__module__", None)
     kind = full_name(type(value))
     if kind == "typing.TypeVar":
-        return _reduce_with_cloudpickle(value)
+        options = {key: getattr(value, f"__{key}__", None) for key in TYPE_VARIABLE_OPTIONS}
+        options = {key: option for key, option in options.items() if option}
+        return rebuild.new_typing_object, ("TypeVar", (name, *value.__constraints__), options)
     if kind == "typing.TypeAliasType" and module == "__main__":
-        return rebuild.new_type_alias, (name, value.__value__, value.__type_params__)
+        options = {"type_params": value.__type_params__}
+        return rebuild.new_typing_object, ("TypeAliasType", (name, value.__value__), options)
     if kind == "functools._lru_cache_wrapper":
         found: Any = sys.modules.get(module or "") if module != "__main__" else None
         for part in name.split("."):

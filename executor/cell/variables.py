@@ -256,10 +256,10 @@ class Variables:
         filters.insert(0, ignore_all)
         try:
             return self._write(values, states, reports)
-        except (OSError, MemoryError) as error:
+        except Exception as error:
             # The old index would bring back values that this cell has changed.
             self.folder.discard_index()
-            reason = _shortened(f"the variables could not be saved ({str(error) or 'no memory'})")
+            reason = _shortened(f"the variables could not be saved ({error!r})")
             result.warn(reason)
             return dict.fromkeys(values, reason)
         finally:

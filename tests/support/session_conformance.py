@@ -13,6 +13,7 @@ import pytest
 from conformance import HOLD, Conformance, has_stopped
 from harness import DEADLINE, Box, cgroups_of, wait_for
 from live_session import Start, sessions_of
+from notebooks import cell
 
 # This server answers each line with the present content of a file.
 SERVER = """
@@ -89,6 +90,17 @@ class SessionConformance(Conformance):
         assert (on.json("session", "ls"), on.workspaces()) == ([], [])
         assert cgroups_of(session.end_id) == []
         assert on.sh("cat f")["stdout"] == "sealed\n"
+
+    def test_cells_share_an_interpreter_until_one_is_cancelled(self, on: Box, start: Start) -> None:
+        start()
+        cell(on, "numbers = (n for n in range(9))\nn = next(numbers)", command="exec")
+        assert cell(on, "n = next(numbers)\nn", command="exec")["text"] == "1"
+        client = on.start("exec", "c", "--cell", "import time\nn = 9\nprint()\ntime.sleep(600)")
+        assert client.stdout.readline(), client.stderr.read()
+        client.terminate()
+        assert client.wait(DEADLINE) == 130
+        after = cell(on, "n", command="exec")
+        assert (after["text"], after["lost"]) == ("1", {"numbers": "a generator"})
 
     def test_a_server_outlives_its_command_and_sees_a_put(self, on: Box, start: Start) -> None:
         session = start("--publish=8000")
