@@ -13,7 +13,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from bench import files, hardware, http_runs, network, python_step, report, review, steps
+from bench import cells, files, hardware, http_runs, network, python_step, report, review, steps
 from bench.context import FULL, QUICK, Context
 from bench.timing import Failure
 
@@ -25,6 +25,7 @@ WORKLOADS: dict[str, Callable[[Context], Iterator[report.Row]]] = {
     "exec": steps.in_session,
     "timeout": steps.timeout,
     "python": python_step.python,
+    "cell": cells.cell,
     "http": http_runs.http,
     "grant": network.grant,
     "download": network.download,
