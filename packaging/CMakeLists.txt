@@ -21,7 +21,7 @@ install_generated(completions/outseal.bash outseal "${share}/bash-completion/com
 install_generated(completions/outseal.zsh _outseal "${share}/zsh/site-functions")
 add_custom_target(outseal_manual ALL DEPENDS ${generated})
 
-install(FILES ../README.md ../SECURITY.md ../CHANGELOG.md ../LICENSE
+install(FILES ../README.md ../SECURITY.md ../CHANGELOG.md ../LICENSE "${CLOUDPICKLE_LICENCE}"
         DESTINATION "${CMAKE_INSTALL_DOCDIR}")
 install(DIRECTORY ../docs DESTINATION "${CMAKE_INSTALL_DOCDIR}")
 install(FILES ../schema/policy.schema.json ../schema/openapi.yaml DESTINATION "${share}/outseal")
