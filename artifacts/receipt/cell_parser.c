@@ -120,6 +120,7 @@ static int end_part(struct cell_parser *parser, struct error *err)
     char *argument = part->data;
     const char *kind = strsep(&argument, " ");
     struct piece payload = {part->data + header_size + 1, part->size - header_size - 1};
+    parser->truncated |= strcmp(kind, "truncated") == 0;
     if (strcmp(kind, "output") == 0)
         return add_output(parser, argument ?: "", payload, err);
     return add_text_part(parser, kind, argument ?: "", payload) < 0 ? error_memory(err) : 0;

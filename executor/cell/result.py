@@ -70,6 +70,7 @@ def send_text(kind: str, argument: str, text: str) -> None:
         half = MAX_TEXT_BYTES // 2
         start, end = (part.decode(errors="ignore") for part in (data[:half], data[-half:]))
         data = encoded(f"{start}\n[{len(data) - 2 * half} bytes are left out]\n{end}")
+        send("truncated")
     send(kind, argument, data)
 
 

@@ -183,7 +183,7 @@ def test_a_worker_masks_the_result_and_sends_it(
 
 
 def test_a_forged_result_cannot_change_the_outcome(solo: Box) -> None:
-    parts = [("text", "fine"), ("exit_code 0", "0"), ("status exited", ""), ("truncated", "")]
+    parts = [("text", "fine"), ("exit_code 0", "0"), ("status exited", "")]
     failed = run_cell(solo, sends(*parts) + "import os; os._exit(3)", "--atomic", code=3)
     assert (failed["cell"], failed["advanced"]) == (EMPTY | {"text": "fine"}, False)
     passed = run_cell(solo, sends_only(("exception Forged", "claimed")))
@@ -202,6 +202,12 @@ def test_a_malformed_part_is_left_out_and_the_rest_is_kept(solo: Box) -> None:
     stream += b"\0\1traceback\nalone\0\7junk\0\1text\na\0\0\xff\0"
     run = run_cell(solo, f"{WRITE}_write({stream!r}){LEAVE}")
     assert run["cell"] == EMPTY | {"text": "a\0\ufffd"} and run["truncated"]["cell"]
+
+
+def test_a_long_value_is_cut_and_marked(solo: Box) -> None:
+    run = run_cell(solo, "'a' * 5_000_000 + 'z'")
+    assert run["cell"]["text"].endswith("az'") and len(run["cell"]["text"]) < 65536
+    assert run["truncated"]["cell"] and not run_cell(solo, "1")["truncated"]["cell"]
 
 
 def test_a_result_at_every_bound_can_be_read(solo: Box, server: Server) -> None:
