@@ -69,7 +69,7 @@ def test_the_kernel_enforces_the_limits(guest, way):
 
 
 def test_a_login_needs_only_the_variables_that_an_mcp_client_passes_on(guest):
-    passed_on = " ".join(f'{name}="${name}"' for name in "HOME LOGNAME PATH SHELL USER".split())
+    passed_on = 'HOME="$HOME" LOGNAME="$LOGNAME" PATH="$PATH" SHELL="$SHELL" USER="$USER"'
     run = runner(guest, "login", f"env -i {passed_on}")("true")
     assert run["limits"]["memory"]["enforced"] == "cgroup-v2"
 

@@ -216,6 +216,8 @@ def test_a_policy_of_the_manual_is_valid(solo, policy):
 @pytest.mark.parametrize("configuration", snippets("docs/how-to/give-a-model-tools.md", "json"))
 def test_an_mcp_configuration_of_the_manual_starts_a_server(solo, configuration):
     server = json.loads(configuration)["mcpServers"]["outseal"]
+    if "--venv" in server["args"]:
+        solo.host("touch sales.csv; /usr/bin/python3 -m venv --without-pip shop/.venv")
     request = b'{"jsonrpc": "2.0", "id": 1, "method": "tools/list"}\n'
     assert json.loads(solo.call(*server["args"], feed=request).stdout)["result"]["tools"]
 
