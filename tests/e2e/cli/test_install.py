@@ -282,7 +282,7 @@ def test_tab_evaluates_neither_names_nor_the_line(open_shell, solo):
 
 def test_a_build_that_lacks_libraries_names_their_packages(tmp_path):
     present = "jansson libarchive libcrypto libgit2 liblzma libseccomp libssl libzstd sqlite3"
-    for module in [*present.split(), "libpcre2-8"]:
+    for module in [*present.split(), "libpcre2-8", "zlib"]:
         (tmp_path / f"{module}.pc").write_text(f"Name: {module}\nDescription:\nVersion: 99\n")
     (tmp_path / "libcurl.pc").write_text("Name: too old\nDescription:\nVersion: 7.81\n")
     env = {"PATH": os.environ["PATH"], "PKG_CONFIG_LIBDIR": str(tmp_path)}
