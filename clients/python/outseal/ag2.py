@@ -47,7 +47,10 @@ class OutsealCodeExecutor(Adapter):
             from autogen.coding import CodeResult
         report = self._steps.run(*(Block(block.code, block.language) for block in code_blocks))
         _waiting.add(report.run_id, report.pictures)
-        return CodeResult(exit_code=report.exit_code, output=report.text)
+        # AG2's multimodal agents load the file or URL that `<img PATH>` names, on the host. They
+        # look for a space after the tag's name, and HTML means the same with a tab.
+        output = report.text.replace("<img ", "<img\t")
+        return CodeResult(exit_code=report.exit_code, output=output)
 
     def add_to_agent(self, agent: ConversableAgent) -> None:
         """Makes the agent that has this executor send the pictures of cells with its replies."""
