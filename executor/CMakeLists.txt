@@ -24,7 +24,7 @@ set_property(SOURCE setup/standard_mounts.c APPEND
 # The cell runner is one zip file, which holds the Python source of cell/ and cloudpickle.
 file(GLOB cell_sources CONFIGURE_DEPENDS cell/*.py)
 add_custom_command(OUTPUT "${GENERATED_DIR}/cell_runner"
-                   COMMAND "${CMAKE_COMMAND}" -E env PYTHONHASHSEED=0 "${CELL_PYTHON}" -B
+                   COMMAND "${CMAKE_COMMAND}" -E env PYTHONHASHSEED=0 "${CELL_PYTHON}" -BS
                            "${CMAKE_CURRENT_SOURCE_DIR}/cell/pack.py" "${GENERATED_DIR}/cell_runner"
                            "${CLOUDPICKLE_SOURCE}" "${CLOUDPICKLE_LICENCE}"
                    DEPENDS ${cell_sources} "${CLOUDPICKLE_SOURCE}" VERBATIM)

@@ -259,6 +259,12 @@ def _reduce_cached_function(cached: Any) -> Reduced:
     return _with_attributes(made, cached, "cache_parameters")
 
 
+def _reduce_decimal_context(context: Any) -> Reduced:
+    """The current context stays the current one, and settings.py saves its state."""
+    current = imports.load("decimal").getcontext
+    return (current, ()) if context is current() else context.__reduce__()
+
+
 def _reduce_with_cloudpickle(value: object) -> Reduced:
     with imports.StandardPath():
         table = imports.load("outseal_cell.cloudpickle").Pickler.dispatch_table
@@ -298,6 +304,7 @@ BY_CLASS: dict[str, Callable[[Any], Reduced]] = {
     "builtins.weakref": _reduce_weak_reference,
     "weakref.ReferenceType": _reduce_weak_reference,
     "functools.cached_property": lambda it: _with_attributes((type(it), (it.func,)), it, "lock"),
+    "decimal.Context": _reduce_decimal_context,
     "_struct.Struct": lambda it: (type(it), (it.format,)),
     **dict.fromkeys(
         ["builtins.getset_descriptor", "builtins.member_descriptor"],

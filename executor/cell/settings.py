@@ -44,6 +44,11 @@ def _read_matplotlib(matplotlib: Any) -> dict[str, Any]:
     return {key: value for key, value in now if key != "backend" and value != original.get(key)}
 
 
+def _set_decimal(decimal: Any, context: Any) -> None:
+    for name in "prec", "rounding", "Emin", "Emax", "capitals", "clamp", "flags", "traps":
+        setattr(decimal.getcontext(), name, getattr(context, name))
+
+
 def _read_warnings(warnings: Any) -> list[Any]:
     def text(pattern: Any) -> Any:
         return pattern if pattern is None or isinstance(pattern, str) else (pattern.pattern,)
@@ -124,7 +129,7 @@ SETTINGS: dict[str, tuple[Callable[[Any], Any], Callable[[Any, Any], object]]] =
     "pandas": (_read_pandas, _set_pandas),
     "matplotlib": (_read_matplotlib, lambda it, state: it.rcParams.update(state)),
     "sklearn": (lambda it: it.get_config(), lambda it, state: it.set_config(**state)),
-    "decimal": (lambda it: it.getcontext(), lambda it, state: it.setcontext(state)),
+    "decimal": (lambda it: it.getcontext().copy(), _set_decimal),
     "logging": (_read_logging, _set_logging),
     "warnings": (_read_warnings, _set_warnings),
 }
