@@ -110,6 +110,10 @@ class Folder:
         for name in names:
             hasher = blake2b(digest_size=16)
             with self.open(name) as file:
+                if len(names) == 1 and os.fstat(file.fileno()).st_size < BLOCK:
+                    data = file.read()
+                    self._accept(name, digest(data))
+                    return io.BytesIO(data)
                 while block := file.read(BLOCK):
                     hasher.update(block)
             self._accept(name, hasher.hexdigest())
