@@ -51,8 +51,11 @@ static void append_percent(const struct percent_style *style, const char *value,
 
 static void append_backslashed(const char *escaped, const char *value, struct buffer *to)
 {
-    for (const char *at = value; *at; at++)
-        buffer_printf(to, "%s%c", strchr(escaped, *at) ? "\\" : "", *at);
+    for (const char *at = value; *at; at++) {
+        if (strchr(escaped, *at))
+            buffer_append(to, "\\", 1);
+        buffer_append(to, at, 1);
+    }
 }
 
 /* Appends the digits of base64 that depend only on the value, if `offset` bytes come before it. */
