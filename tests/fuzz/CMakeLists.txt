@@ -13,7 +13,7 @@ add_library(fuzz_shared STATIC ${shared}
     "${PROJECT_SOURCE_DIR}/broker/http/range.c"
     "${PROJECT_SOURCE_DIR}/broker/mcp/json_rpc.c"
     "${PROJECT_SOURCE_DIR}/net/proxy/client.c")
-target_link_libraries(fuzz_shared PUBLIC outseal_broker PkgConfig::libsodium)
+target_link_libraries(fuzz_shared PUBLIC outseal_broker PkgConfig::libsodium PkgConfig::libssl)
 target_link_options(fuzz_shared INTERFACE -fsanitize=fuzzer)
 # The shared helpers are not instrumented, so that they neither steer nor slow the fuzzer.
 set_source_files_properties(${shared} PROPERTIES COMPILE_OPTIONS -fno-sanitize=fuzzer-no-link)
@@ -23,7 +23,9 @@ foreach(source IN LISTS targets)
     target_link_libraries(${name} PRIVATE fuzz_shared)
 endforeach()
 target_sources(fuzz_dns PRIVATE "${PROJECT_SOURCE_DIR}/executor/init/dns_message.c")
+target_link_libraries(fuzz_read_only PRIVATE PkgConfig::zlib)
 target_link_libraries(fuzz_url PRIVATE PkgConfig::libcurl)
+target_link_options(fuzz_secret PRIVATE LINKER:--wrap=getentropy)
 
 # These targets stand in for the other end of a socket or a pipe.
 target_link_options(fuzz_request PRIVATE LINKER:--wrap=recv,--wrap=poll)

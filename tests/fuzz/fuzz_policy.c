@@ -24,6 +24,8 @@ void fuzz_prepare(void)
          "e\":"
          "{\"text\":\"f\",\"executable\":true}},\"grants\":{\"hosts\":[\"h\"],\"gateways\":{\"g\":"
          "\"u\"}}}");
+    SEED(
+        "{\"grants\":{\"read_hosts\":[\"pypi\",\"*.a.example\"],\"secrets\":[\"S@a.example:1\"]}}");
     SEED("\xff\xfe{\0}\0");
     SEED(" <a href='\x1b[2J'>\r\n\t\xe2\x80\xa8\xf0\x9f\x98\x80\xed\xa0\x80\xc2");
 }
