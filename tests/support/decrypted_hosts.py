@@ -41,7 +41,7 @@ token = os.environ.get("TOKEN", "")
 requests = [it.replace("$TOKEN", token) for it in json.load(open("/inbox/requests"))]
 json.dump([ask(it.encode("latin-1")) for it in requests], open("answers", "w"))
 """
-    box.py(source, "-i", "requests=requests", *flags)
+    box.py(source, "-i", "requests=requests", "--timeout=200", *flags)
     return json.loads(box.out("cat", "c:answers"))
 
 

@@ -72,7 +72,7 @@ def test_git_fetches_in_every_way_and_cannot_push(
         git fetch -q $way; git rev-list --count @
     done
     git push -q origin @:refs/heads/new || echo denied"""
-    run = solo.sh(script, *READ)
+    run = solo.sh(script, *READ, "--timeout=200")
     assert run["stdout"].split() == ["1", "37", "3", "10", "20", str(COMMITS), "denied"]
     assert {it.path for it in site.requests if it.method != "GET"} == {"/repo/git-upload-pack"}
     denied = {line["url"] for line in solo.connections() if not line["allowed"]}

@@ -1,5 +1,6 @@
 """Tests the certificate authority with which the proxy answers TLS for the hosts it decrypts."""
 
+import contextlib
 import re
 import subprocess
 
@@ -66,7 +67,10 @@ def test_its_key_is_in_no_file(solo: Box, network: IsolatedNetwork) -> None:
         session = start(*READ)
         run = session.sh('curl -sS https://files.test; cp -r "${SSL_CERT_FILE%/*}" seen')
         files = [path for path in solo.home.rglob("*") if is_plain_file(path)]
-        holders = {path.name for path in files if marks.search(path.read_bytes())}
+        holders = set()
+        for path in files:
+            with contextlib.suppress(FileNotFoundError):  # SQLite's own files come and go.
+                holders |= {path.name} if marks.search(path.read_bytes()) else set()
     assert run["stdout"] == "x" and "bundle.pem" in {path.name for path in files}
     assert holders == {"signing.key"}
 

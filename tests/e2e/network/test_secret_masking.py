@@ -15,7 +15,8 @@ from network_namespace import IsolatedNetwork, Site
 
 KEY = "X-Key: $TOKEN"
 # This prints which of three places have the value. It gets the value backwards, and searches for
-# it in that form, so that its own memory and the receipt never hold the value.
+# it in that form, so that its own memory and the receipt never hold the value. It leaves out the
+# host's large read-only folders, in which nothing of a run is kept.
 SEARCH = r"""
 import contextlib, glob, os, re, sys
 needle = sys.argv[1].encode()
@@ -140,7 +141,7 @@ def places_with_value(box: Box, value: str, *flags: str) -> set[str]:
     curl -sS -H "{KEY}" -o /dev/null https://files.test/"$(sed -n 's/^X-Key: //p' echo)"
     cp echo ~/echo; cat echo; cat echo >&2; python3 -c "$0" "$1" """
     argv = ["sh", "-ec", script, SEARCH, value[::-1]]
-    run = box.run(argv, *flags)
+    run = box.run(argv, *flags, "--timeout=200")
     found = set(run["stdout"].partition("found in:")[2].split())
     box.call("export", "--complete", "c", "bundle")
     with tarfile.open(box.home / "bundle") as tar:

@@ -52,7 +52,7 @@ def token(solo: Box) -> None:
 def test_the_policy_allows_only_what_it_lists(
     solo: Box,
     network: IsolatedNetwork,
-    grants: dict,
+    grants: dict[str, list[str]],
     allowed: list[list[str]],
     refused: list[list[str]],
 ) -> None:
