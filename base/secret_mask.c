@@ -52,15 +52,30 @@ static void search_from(struct secret_search *search, const struct buffer *held,
     search->next = found ? (size_t)(found - held->data) : held->size;
 }
 
+/* These are the characters of most keys, and of their encodings in a URL and in base64. */
+#define KEY_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789%+-./=\\_~"
+
+/* Returns the offset that follows the last held byte which cannot be part of the secret, or `from`.
+ * The result reveals only whether the secret has any character that keys do not usually have. */
+static size_t after_last_separator(const struct secret_search *search, const struct buffer *held,
+                                   size_t from)
+{
+    bool is_usual = strspn(search->value, KEY_CHARACTERS) == search->size;
+    size_t at = held->size;
+    while (at > from &&
+           (is_usual ? memchr(KEY_CHARACTERS, held->data[at - 1], strlen(KEY_CHARACTERS)) != NULL
+                     : held->data[at - 1] != '\n'))
+        at--;
+    return at;
+}
+
 /* Returns the first offset at which an incomplete occurrence could start, or the held size. */
 static size_t first_possible_start(const struct secret_search *search, const struct buffer *held,
                                    bool blind)
 {
     size_t at = held->size >= search->size ? held->size - search->size + 1 : 0;
-    if (blind) {
-        const char *line_end = memrchr(held->data + at, '\n', held->size - at);
-        return line_end ? (size_t)(line_end - held->data) + 1 : at;
-    }
+    if (blind)
+        return after_last_separator(search, held, at);
     while (at < held->size && memcmp(held->data + at, search->value, held->size - at) != 0)
         at++;
     return at;

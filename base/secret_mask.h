@@ -24,8 +24,9 @@ struct masker {
     const struct buffer *values;
     struct sink to;
     /* Set this if the reader does not know the secrets, and could learn them from which bytes are
-     * held back. Everything after the last line feed is then held, up to the length of a secret. In
-     * this mode no secret may contain a line feed. */
+     * held back. Everything after the last separator is then held, up to the length of a secret.
+     * A separator is a line feed, or for a usual key any character such as a space, a quote or a
+     * brace. In this mode no secret may contain a line feed. */
     bool blind;
     struct buffer held;
     size_t covered; /* A mark has already been written for this many bytes of `held`. */

@@ -201,18 +201,21 @@ static void secrets_are_masked_however_they_overlap_and_are_cut(void **state)
 
 static void a_blind_mask_holds_back_a_good_guess_like_a_bad_one(void **state)
 {
-    static const char *const cases[][2] = {{"guess=sk-9f3", "guess"},
-                                           {"guess=sk-9f4", "guess"},
-                                           {"guess=......", "guess"},
-                                           {"event\n\nsk", "event\n\n"}};
-    OWNED_BUFFER values = {0};
-    mask_add(&values, "sk-9f3a7");
+    /* Each row has a secret, what is written, and what is passed on at once. */
+    static const char *const cases[][3] = {
+        {"sk-9f3a7", "guess=sk-9f3", "guess"},          {"sk-9f3a7", "guess=sk-9f4", "guess"},
+        {"sk-9f3a7", "guess=......", "guess"},          {"sk-9f3a7", "event\n\nsk", "event\n\n"},
+        {"sk-9f3a7", "{\"token\":1}", "{\"token\":1}"}, {"sk 9f3a7", "guess=sk 9f3", "guess"},
+        {"sk 9f3a7", "guess=sk!9f3", "guess"},          {"sk 9f3a7", "event\n\nsk ", "event\n\n"},
+    };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        OWNED_BUFFER values = {0};
         OWNED_BUFFER out = {0};
+        mask_add(&values, cases[i][0]);
         OWNED_MASKER masker = {.values = &values, .to = sink_to_buffer(&out), .blind = true};
         struct sink sink = masker_sink(&masker);
-        assert_ok(sink_write(&sink, cases[i][0], strlen(cases[i][0]), &problem));
-        assert_string_equal(out.data, cases[i][1]);
+        assert_ok(sink_write(&sink, cases[i][1], strlen(cases[i][1]), &problem));
+        assert_string_equal(out.data, cases[i][2]);
     }
 }
 
