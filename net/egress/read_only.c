@@ -9,6 +9,7 @@
 
 #define GIT_FETCH_PATH "/git-upload-pack"
 #define GIT_FETCH_TYPE "application/x-git-upload-pack-request"
+#define GIT_PUSH_QUERY "?service=git-receive-pack"
 
 enum {
     GZIP_WINDOW_BITS = 16 + MAX_WBITS,
@@ -81,6 +82,9 @@ enum read_only_verdict read_only_check_head(const struct http_request *request,
             return error_set(err, ERROR_REFUSED, "it takes no %s header", header->name);
     if (query_overrides_method(url))
         return error_set(err, ERROR_REFUSED, "it takes no query that overrides the method");
+    /* Git shows the reason for a refusal only at this first request of a push. */
+    if (strcmp(url->target + url_path_size(url), GIT_PUSH_QUERY) == 0)
+        return error_set(err, ERROR_REFUSED, "it takes no git push");
     if (is_git_fetch(request, url))
         return READ_ONLY_GIT_FETCH;
     if (!http_request_is_get_or_head(request))
