@@ -9,7 +9,8 @@ static const struct host_set sets[] = {
     {"pypi", {"pypi.org", "files.pythonhosted.org"}},
     {"npm", {"registry.npmjs.org", "registry.yarnpkg.com"}},
     {"crates", {"index.crates.io", "static.crates.io", "crates.io"}},
-    {"go", {"proxy.golang.org", "sum.golang.org"}},
+    /* Go's proxy redirects to the third host for a large module. */
+    {"go", {"proxy.golang.org", "sum.golang.org", "storage.googleapis.com"}},
     {"maven", {"repo.maven.apache.org", "repo1.maven.org"}},
     {"debian",
      {"deb.debian.org", "deb.debian.org:80", "security.debian.org", "security.debian.org:80"}},
