@@ -222,6 +222,10 @@ struct engine {
      * with the code ECANCELED. */
     int (*create)(const struct container_spec *spec, struct container_plan *plan,
                   struct container **container, struct error *err);
+    /* Appends a file of one of the engine's own images, between `create` and `exec`. Returns false
+     * if there is no such file of about `most` bytes or less. It is NULL if `find_image` is. */
+    bool (*read_image_file)(struct container_plan *plan, const char *path, size_t most,
+                            struct buffer *content);
     /* Runs a command and fills in a zeroed outcome. On return, no process is left in the container
      * and the sinks have all the output. A container refuses a second command, and refuses any
      * command while it is paused. */

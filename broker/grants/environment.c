@@ -20,6 +20,8 @@ enum {
     ":" STANDARD_HOME "/.local/bin:" STANDARD_HOME "/go/bin:" STANDARD_HOME \
     "/.cargo/bin:" STANDARD_HOME "/.gem/bin"
 
+#define JAVA_OPTIONS "_JAVA_OPTIONS"
+
 static const struct {
     const char *text;
     unsigned needs; /* the traits that a run must have to get the variable */
@@ -89,6 +91,12 @@ static void add_standard(struct buffer *defaults, const char *standard,
     buffer_append_item(defaults, is_own_path ? standard + strlen(SYSTEM_PATH) : "");
 }
 
+/* Returns whether the variable is the one that gives Java the run's certificates. */
+static bool is_java_trust(const char *variable)
+{
+    return has_name(variable, JAVA_OPTIONS) && egress_rules_sets(variable);
+}
+
 void environment_add_standard(struct buffer *defaults, const struct buffer *of_image,
                               unsigned traits)
 {
@@ -96,13 +104,22 @@ void environment_add_standard(struct buffer *defaults, const struct buffer *of_i
         if ((standard_variables[i].needs & ~traits) == 0)
             add_standard(defaults, standard_variables[i].text, of_image);
     for (const char *item = NULL; (item = buffer_next_item(of_image, item));)
-        if (!environment_sets(defaults, item))
+        if (!environment_sets(defaults, item) || is_java_trust(find_last(defaults, item)))
             buffer_append_item(defaults, find_last(of_image, item));
 }
 
-/* Whoever sets PYTHONPATH, it ends with the folder of Outseal's sitecustomize.py. */
-static void add_variable(struct buffer *all, const char *variable, bool replay)
+/* Whoever sets PYTHONPATH, it ends with the folder of Outseal's sitecustomize.py. Whoever sets
+ * Java's options, they begin with the run's certificates, if `defaults` has those. */
+static void add_variable(struct buffer *all, const char *variable, const struct buffer *defaults,
+                         bool replay)
 {
+    if (!replay && has_name(variable, JAVA_OPTIONS) && !is_java_trust(variable)) {
+        for (const char *item = NULL; (item = buffer_next_item(defaults, item));)
+            if (is_java_trust(item)) {
+                buffer_printf(all, "%s %s%c", item, strchr(variable, '=') + 1, '\0');
+                return;
+            }
+    }
     buffer_printf(all, "%s", variable);
     if (!replay && has_name(variable, "PYTHONPATH") && !strstr(variable, STANDARD_PYTHON_STARTUP))
         buffer_printf(all, "%s" STANDARD_PYTHON_STARTUP, strchr(variable, '=')[1] ? ":" : "");
@@ -121,11 +138,11 @@ int environment_build(const struct buffer *defaults, const struct buffer *given,
             return error_set(err, ERROR_INVALID, "a run takes at most %d variables", MAX_VARIABLES);
     }
     for (const char *item = NULL; (item = buffer_next_item(defaults, item));)
-        if (!environment_sets(given, item))
-            add_variable(all, item, replay);
+        if (!environment_sets(given, item) && find_last(defaults, item) == item)
+            add_variable(all, item, defaults, replay);
     for (const char *item = NULL; (item = buffer_next_item(given, item));)
         if (find_last(given, item) == item)
-            add_variable(all, item, replay);
+            add_variable(all, item, defaults, replay);
     return buffer_check(defaults, err) < 0 ? -1 : buffer_check(all, err);
 }
 

@@ -2,13 +2,14 @@
 
 #include <fcntl.h>
 #include <openssl/sha.h>
+#include <stdio.h>
 #include <string.h>
 
-#include "artifacts/tree/tree.h"
+#include "artifacts/tree/tree_layer.h"
 #include "base/base64.h"
 #include "base/os/dir.h"
 #include "base/units.h"
-#include "executor/engine.h"
+#include "broker/grants/environment.h"
 #include "executor/setup/standard_mounts.h"
 
 _Static_assert(__builtin_strcmp(EGRESS_TRUST_PATH, STANDARD_TRUST_PATH) == 0,
@@ -17,6 +18,7 @@ _Static_assert(__builtin_strcmp(EGRESS_TRUST_PATH, STANDARD_TRUST_PATH) == 0,
 #define PEM_BEGIN "-----BEGIN CERTIFICATE-----"
 #define PEM_END "-----END CERTIFICATE-----"
 #define MAX_BUNDLE_BYTES (4 * MIB)
+#define MAX_LINKS 40
 
 /* These are the bundles of Debian and Alpine, of Fedora, of SUSE and of Arch. */
 static const char *const usual_bundles[] = {
@@ -26,19 +28,52 @@ static const char *const usual_bundles[] = {
     "/etc/ca-certificates/extracted/tls-ca-bundle.pem",
 };
 
-/* A bundle that cannot be read is left out, so its authorities are not trusted. */
-static void read_usual_bundle(struct store *store, const struct image *image, struct buffer *text)
+/* Finds a file of the image as the container would, and so follows links, but only within the
+ * image. */
+static bool find_file(const struct trust_sources *from, const char *path, struct tree_item *item)
 {
-    struct error ignored;
+    char found[PATH_MAX] = ""; /* This is the part that has been resolved, without links. */
+    char rest[PATH_MAX];
+    if (!from->image->has_tree || snprintf(rest, sizeof rest, "%s", path) >= PATH_MAX)
+        return false;
+    item->entry.type = NODE_FOLDER;
+    int links = 0;
+    for (const char *at = rest; *(at += strspn(at, "/"));) {
+        const char *name = at;
+        int size = (int)strcspn(name, "/");
+        size_t parent = strlen(found);
+        at += size;
+        if (size <= 2 && strncmp(name, "..", (size_t)size) == 0) {
+            if (size == 2)
+                *(strrchr(found, '/') ?: found) = '\0';
+            continue;
+        }
+        if (parent + (size_t)size + 1 >= PATH_MAX)
+            return false;
+        snprintf(found + parent, sizeof found - parent, "/%.*s", size, name);
+        if (tree_layer_find(from->store, &from->image->tree, from->root, found + 1, item,
+                            &(struct error){0}) <= 0)
+            return false;
+        if (item->entry.type != NODE_LINK)
+            continue;
+        char joined[PATH_MAX];
+        if (++links > MAX_LINKS ||
+            snprintf(joined, sizeof joined, "%s%s", item->target, at) >= PATH_MAX)
+            return false;
+        found[item->target[0] == '/' ? 0 : parent] = '\0';
+        at = memcpy(rest, joined, strlen(joined) + 1);
+    }
+    return item->entry.type == NODE_FILE;
+}
+
+static bool read_image_file(const struct trust_sources *from, const char *path, struct buffer *text)
+{
     struct tree_item file;
-    for (size_t i = 0; image->has_tree && i < COUNT_OF(usual_bundles); i++)
-        if (tree_lookup(store, &image->tree, usual_bundles[i] + 1, &file, &ignored) == 0 &&
-            file.entry.type == NODE_FILE &&
-            object_load(store, &file.entry.digest, MAX_BUNDLE_BYTES, text, &ignored) == 0)
-            return;
-    for (size_t i = 0; i < COUNT_OF(usual_bundles); i++)
-        if (io_read_file(AT_FDCWD, usual_bundles[i], MAX_BUNDLE_BYTES, text, &ignored) == 0)
-            return;
+    if (from->engine->read_image_file)
+        return from->engine->read_image_file(from->plan, path, MAX_BUNDLE_BYTES, text);
+    return find_file(from, path, &file) &&
+           object_load(from->store, &file.entry.digest, MAX_BUNDLE_BYTES, text,
+                       &(struct error){0}) == 0;
 }
 
 /* The certificates that are to be trusted, in the two forms that programs read. */
@@ -46,12 +81,14 @@ struct trusted {
     struct buffer pem;
     struct buffer java_entries;
     uint32_t count;
+    struct buffer paths; /* These files of the image have been tried. */
 };
 
 static void trusted_free(struct trusted *trusted)
 {
     buffer_free(&trusted->pem);
     buffer_free(&trusted->java_entries);
+    buffer_free(&trusted->paths);
 }
 
 static void append_java_string(struct buffer *to, const char *text)
@@ -88,6 +125,52 @@ static void add_certificates(struct trusted *trusted, const char *text)
         add_certificate(trusted, text, end);
 }
 
+/* Returns whether the image's file added any certificate. A bundle that cannot be read is left out,
+ * so its authorities are not trusted. */
+static bool add_image_bundle(struct trusted *trusted, const struct trust_sources *from,
+                             const char *path)
+{
+    OWNED_BUFFER text = {0};
+    uint32_t before = trusted->count;
+    if (buffer_has_item(&trusted->paths, path))
+        return false;
+    buffer_append_item(&trusted->paths, path);
+    if (read_image_file(from, path, &text))
+        add_certificates(trusted, buffer_text(&text));
+    return trusted->count > before;
+}
+
+static void add_usual_bundle(struct trusted *trusted, const struct trust_sources *from)
+{
+    for (size_t i = 0; i < COUNT_OF(usual_bundles); i++)
+        if (add_image_bundle(trusted, from, usual_bundles[i]))
+            return;
+    for (size_t i = 0; i < COUNT_OF(usual_bundles); i++) {
+        OWNED_BUFFER text = {0};
+        if (io_read_file(AT_FDCWD, usual_bundles[i], MAX_BUNDLE_BYTES, &text, &(struct error){0}) ==
+            0) {
+            add_certificates(trusted, buffer_text(&text));
+            return;
+        }
+    }
+}
+
+/* The run's variables replace the image's, such as SSL_CERT_FILE, so the bundles that the image's
+ * variables name are added to the run's. */
+static void add_named_bundles(struct trusted *trusted, const struct trust_sources *from)
+{
+    OWNED_BUFFER variables = {0};
+    egress_rules_variables(from->egress_rules, &variables);
+    trusted->pem.failed |= variables.failed;
+    for (const char *item = NULL; (item = buffer_next_item(&variables, item));) {
+        char name[64];
+        snprintf(name, sizeof name, "%.*s", (int)strcspn(item, "="), item);
+        const char *path = environment_find(&from->image->environment, name);
+        if (path && strcmp(strchr(item, '=') + 1, EGRESS_TRUST_BUNDLE) == 0)
+            add_image_bundle(trusted, from, path);
+    }
+}
+
 /* Writes Java's JKS format, which ends in a checksum that covers the usual password in UTF-16. */
 static void write_java_store(const struct trusted *trusted, struct buffer *to)
 {
@@ -120,19 +203,17 @@ int trust_files_make_folder(int folder, struct error *err)
                : 0;
 }
 
-int trust_files_write(int folder, const struct buffer *authority,
-                      const struct egress_rules *egress_rules, struct store *store,
-                      const struct image *image, struct error *err)
+int trust_files_write(int folder, const struct trust_sources *from, struct error *err)
 {
     static const char apt[] = "Acquire::https::CAInfo \"" EGRESS_TRUST_BUNDLE "\";\n";
     static const char wget[] = "ca_certificate = " EGRESS_TRUST_BUNDLE "\n";
     OWNED(trusted_free) struct trusted trusted = {0};
-    OWNED_BUFFER usual = {0};
     OWNED_BUFFER java = {0};
-    if (egress_rules->hosts.size > 0)
-        read_usual_bundle(store, image, &usual);
-    add_certificates(&trusted, buffer_text(authority));
-    add_certificates(&trusted, buffer_text(&usual));
+    add_certificates(&trusted, buffer_text(from->authority));
+    if (from->egress_rules->hosts.size > 0) {
+        add_usual_bundle(&trusted, from);
+        add_named_bundles(&trusted, from);
+    }
     write_java_store(&trusted, &java);
     if (buffer_check(&trusted.pem, err) < 0 || buffer_check(&java, err) < 0)
         return -1;

@@ -101,11 +101,15 @@ static int await_proxy(struct run *run, const struct container_spec *spec, struc
     OWNED_BUFFER authority = {0};
     if (egress_await_ready(&run->network.egress, &authority, err) < 0)
         return -1;
-    return !spec->has_trust_files
-               ? 0
-               : trust_files_write(run->workspace.dir, &authority,
-                                   &run->admitted.grants.egress_rules, run->broker->store,
-                                   &run->admitted.choice.image, err);
+    const struct optional_digest *root = &run->entry->parent_root;
+    const struct trust_sources sources = {.authority = &authority,
+                                          .egress_rules = &run->admitted.grants.egress_rules,
+                                          .store = run->broker->store,
+                                          .image = &run->admitted.choice.image,
+                                          .root = root->present ? &root->digest : NULL,
+                                          .engine = run->admitted.choice.engine,
+                                          .plan = &run->plan};
+    return spec->has_trust_files ? trust_files_write(run->workspace.dir, &sources, err) : 0;
 }
 
 static int create_and_exec(struct run *run, const struct container_spec *spec,

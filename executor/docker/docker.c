@@ -6,6 +6,7 @@
 #include "executor/docker/cleanup.h"
 #include "executor/docker/container.h"
 #include "executor/docker/create_request.h"
+#include "executor/docker/image_file.h"
 #include "executor/supervise/exec.h"
 
 static int inspect_image(struct docker_api *api, const char *name, json_t **image,
@@ -135,6 +136,7 @@ const struct engine docker_engine = {
     .plan = make_plan,
     .release = release_plan,
     .create = docker_container_create,
+    .read_image_file = docker_read_image_file,
     .exec = exec_in_container,
     .pause = container_pause,
     .resume = container_resume,
