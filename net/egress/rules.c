@@ -33,6 +33,9 @@ static const char *const trust_variables[] = {
     /* Images and users often set JAVA_TOOL_OPTIONS, and one would replace the other. */
     "_JAVA_OPTIONS=-Djavax.net.ssl.trustStore=" EGRESS_TRUST_PATH "/java.jks",
 };
+/* Every `npm install` would post an audit, whose refusal would advise giving up --read-host. */
+static const struct host npm_registry = {.name = "registry.npmjs.org", .port = PORT_HTTPS};
+static const char no_npm_audit[] = "NPM_CONFIG_AUDIT=false";
 static const char *const bypass_names[] = {"NO_PROXY=", "no_proxy="};
 
 /* These are the offsets of the buffers in struct egress_rules. */
@@ -214,6 +217,8 @@ void egress_rules_variables(const struct egress_rules *egress_rules, struct buff
         buffer_append_item(variables, proxy_variables[i]);
     for (size_t i = 0; egress_rules->decrypted_hosts.size > 0 && i < COUNT_OF(trust_variables); i++)
         buffer_append_item(variables, trust_variables[i]);
+    if (hosts_cover(&egress_rules->read_hosts, &npm_registry))
+        buffer_append_item(variables, no_npm_audit);
     OWNED_BUFFER list = {0};
     list_bypassed(egress_rules, &list);
     variables->failed |= list.failed;
@@ -238,6 +243,7 @@ bool egress_rules_sets(const char *variable)
     for (size_t i = 0; i < COUNT_OF(trust_variables); i++)
         if (strcmp(variable, trust_variables[i]) == 0)
             return true;
-    return strncasecmp(variable, bypass_names[0], strlen(bypass_names[0])) == 0 ||
+    return strcmp(variable, no_npm_audit) == 0 ||
+           strncasecmp(variable, bypass_names[0], strlen(bypass_names[0])) == 0 ||
            strncmp(variable, GATEWAY_PREFIX, strlen(GATEWAY_PREFIX)) == 0;
 }
