@@ -16,6 +16,7 @@ from pathlib import Path
 import pytest
 
 pytest.register_assert_rewrite(
+    "decrypted_runs",
     "direct_client",
     "harness",
     "conformance",

@@ -13,9 +13,11 @@ import time
 import pytest
 
 import cell_parts
+import decrypted_runs
 import direct_client
 import images
 from harness import DEADLINE, MIB, Box, sha256, wait_for
+from network_namespace import IsolatedNetwork
 
 EVERY_KIND = ["--mount=data", "--gateway=g=https://files.test/", "--allow-host=files.test"]
 
@@ -356,6 +358,11 @@ for url in "http://files.test/", "http://files.test:81/", os.environ.get("OUTSEA
 
     def test_a_granted_host_is_reached_without_the_proxy(self, on, network):
         direct_client.check_engine(on, network)
+
+    def test_a_secret_is_added_and_a_host_is_only_read(
+        self, on: Box, network: IsolatedNetwork
+    ) -> None:
+        decrypted_runs.check_engine(on, network)
 
     def test_a_mount_is_read_only_and_leads_nowhere(self, on):
         on.host("mkdir -m 777 'a,b:c'; echo inside >'a,b:c/f'; echo alone >one; chmod 666 */f one")

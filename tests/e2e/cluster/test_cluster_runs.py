@@ -1,11 +1,13 @@
 """Tests runs that go well, on the broker of the shipped manifests."""
 
+import contextlib
 import json
 import re
 import socket
 import subprocess
 import tarfile
 import threading
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from http.client import HTTPException
 
@@ -19,6 +21,7 @@ from harness import (
     LONG,
     MIB,
     REPO,
+    Box,
     as_client_of,
     need_frameworks,
     need_tools,
@@ -27,7 +30,8 @@ from harness import (
 )
 from http_server import Client
 from installing import succeed
-from kube import CONTROL_PLANE, IMAGE, PUSH_IMAGE, RUNS, SHIPPED
+from kube import CONTROL_PLANE, IMAGE, PUSH_IMAGE, RUNS, SHIPPED, Cluster
+from network_namespace import IsolatedNetwork
 from outseal import Outseal
 
 EXAMPLES = sorted(path.name for path in REPO.glob("examples/*.py"))
@@ -240,6 +244,39 @@ def test_secrets_stay_out_of_the_job_and_mounts_are_the_pods(cluster, outside, s
     assert "canary" not in cluster.kubectl(RUNS, "get", "jobs,pods", "--output=json")
     run = broker.post(f"/v1/runs/{run_id}/cancel")
     assert run["stdout"].endswith(" 14 mounted\n") and not solo.stores("canary")
+
+
+POST = """
+import os, sys, urllib.request as web
+for url in sys.argv[1:]:
+    try:
+        print(web.urlopen(web.Request(url, b"sent", {"X-Key": os.environ["TOKEN"]})).status)
+    except web.HTTPError as error:
+        print(error.code)
+"""
+
+
+def test_a_pod_adds_a_secret_and_keeps_a_host_read_only(
+    cluster: Cluster, outside: Callable[..., Client], solo: Box
+) -> None:
+    def trust_the_lab(spec: dict) -> None:
+        spec["volumes"].append({"name": "ca", "configMap": {"name": "kube-root-ca.crt"}})
+        spec["containers"][0]["volumeMounts"].append({"name": "ca", "mountPath": "/ca"})
+        spec["containers"][0]["env"].append({"name": "SSL_CERT_FILE", "value": "/ca/ca.crt"})
+
+    parts = [(cluster.folder / name).read_text() for name in ("tls.crt", "tls.key")]
+    (solo.home / "server.pem").write_text("".join(parts))
+    solo.env["TOKEN"] = "a-canary-value"
+    with contextlib.ExitStack() as cleanup:
+        network = IsolatedNetwork(solo.home, cleanup)
+        sites = [network.site({"/": b""}, CONTROL_PLANE, 0) for _ in range(2)]
+        hosts = [f"{CONTROL_PLANE}:{site.port}" for site in sites]
+        flags = [f"--secret=TOKEN@{hosts[0]}", f"--read-host={hosts[1]}"]
+        argv = ["python3", "-c", POST, *(f"https://{host}/" for host in hosts)]
+        run = outside(*flags, change=trust_the_lab).post("/v1/runs", {"argv": argv})
+    assert (run["stdout"], run["stderr"]) == ("200\n403\n", "")
+    seen = [[request.headers["X-Key"] for request in site.requests] for site in sites]
+    assert seen == [["a-canary-value"], []] and not solo.stores("canary")
 
 
 def test_a_result_is_handed_over_as_the_manual_says(cluster, broker, outside, solo):

@@ -3,9 +3,13 @@
 import pytest
 
 import container_daemons
+import decrypted_runs
 from conformance import Conformance, suite_image
+from harness import Box
 from live_session import sessions_of
+from network_namespace import IsolatedNetwork
 from session_conformance import SessionConformance
+from session_steps import run_steps_in_sessions
 
 
 @pytest.fixture(scope="module")
@@ -32,6 +36,7 @@ class TestPodman:
     test_fallocate = Conformance.test_fallocate_stays_within_the_quota
     test_grants = Conformance.test_only_a_granted_host_is_reached
     test_direct = Conformance.test_a_granted_host_is_reached_without_the_proxy
+    test_decrypted = Conformance.test_a_secret_is_added_and_a_host_is_only_read
     test_kill = Conformance.test_nothing_is_left_when_the_broker_is_killed
 
     def test_the_drill_holds(self, on):
@@ -45,6 +50,14 @@ class TestPodman:
         assert on.json("log") == []
 
 
+def test_the_bundle_has_what_the_image_trusts(
+    podman: container_daemons.Daemon, solo: Box, network: IsolatedNetwork
+) -> None:
+    solo.use(podman, image="linked:1")
+    name = "docker.io/library/linked:1"
+    decrypted_runs.check_bundle(solo, network, "linked", lambda image: podman.load(image, name))
+
+
 class TestPodmanSessions:
     @pytest.fixture
     def start(self, on):
@@ -55,6 +68,10 @@ class TestPodmanSessions:
     test_timeout = SessionConformance.test_a_timeout_ends_only_its_own_commands_processes
     test_terminal = SessionConformance.test_a_command_can_have_a_terminal
     test_kill = SessionConformance.test_nothing_is_left_when_the_broker_is_killed
+
+    def test_decrypted(self, on: Box, network: IsolatedNetwork) -> None:
+        decrypted_runs.check_engine(run_steps_in_sessions(on), network)
+        on.end_sessions()
 
     def test_the_drill_holds(self, on):
         assert on.json("drill", "--session")["drill"]["held"]

@@ -8,7 +8,8 @@ import pytest
 
 from decrypted_hosts import READ, answers, request, statuses
 from harness import MIB, Box, need_tools
-from network_namespace import IsolatedNetwork, Server, Site
+from network_namespace import IsolatedNetwork, Server
+from registries import git_backend
 
 POST = "POST /repo/git-upload-pack"
 TYPE = "Content-Type: application/x-git-upload-pack-request"
@@ -38,23 +39,7 @@ def serve_repository(network: IsolatedNetwork, folder: Path) -> Server:
     for key in uploadpack.allow{Filter,AnySHA1InWant} transfer.advertiseSID \\
         http.receivepack; do git config $key true; done"""
     subprocess.run(["bash", "-ec", script], cwd=folder, env={}, input=history.encode(), check=True)
-
-    def serve(site: Site) -> None:
-        path, _, query = site.path.partition("?")
-        variables = {
-            "GIT_PROJECT_ROOT": str(folder),
-            "GIT_HTTP_EXPORT_ALL": "1",
-            "REQUEST_METHOD": site.command,
-            "PATH_INFO": path,
-            "QUERY_STRING": query,
-            "CONTENT_TYPE": site.headers["Content-Type"] or "",
-            "GIT_PROTOCOL": site.headers["Git-Protocol"] or "",
-        }
-        out = subprocess.check_output(["git", "http-backend"], input=site.body, env=variables)
-        head, _, body = out.partition(b"\r\n\r\n")
-        site.answer(200, body, **dict(line.split(": ") for line in head.decode().split("\r\n")))
-
-    return network.site({"*": serve})
+    return network.site({"*": git_backend(folder)})
 
 
 @pytest.mark.parametrize("version", [0, 1, 2])
@@ -76,7 +61,7 @@ def test_git_fetches_in_every_way_and_cannot_push(
     assert run["stdout"].split() == ["1", "37", "3", "10", "20", str(COMMITS), "denied"]
     assert {it.path for it in site.requests if it.method != "GET"} == {"/repo/git-upload-pack"}
     denied = {line["url"] for line in solo.connections() if not line["allowed"]}
-    assert denied == {"https://files.test/repo/git-receive-pack"}
+    assert denied == {"https://files.test/repo/info/refs"}
 
 
 def test_the_server_gets_a_fetch_whole_and_uncompressed(

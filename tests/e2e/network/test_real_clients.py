@@ -10,6 +10,7 @@ import tarfile
 import pytest
 
 from harness import make_wheel, need_tools
+from registries import git_backend
 
 
 def pypi(folder):
@@ -42,23 +43,7 @@ def repository(folder):
     script = "git init -q repo; cd repo; echo hello from git >f; git add f; git commit -qm first"
     author = {"EMAIL": "test@outseal.invalid", "GIT_AUTHOR_NAME": "t", "GIT_COMMITTER_NAME": "t"}
     subprocess.run(["sh", "-ec", script], cwd=folder, env=author, check=True)
-
-    def serve(site):
-        path, _, query = site.path.partition("?")
-        variables = {
-            "GIT_PROJECT_ROOT": str(folder),
-            "GIT_HTTP_EXPORT_ALL": "1",
-            "REQUEST_METHOD": site.command,
-            "PATH_INFO": path,
-            "QUERY_STRING": query,
-            "CONTENT_TYPE": site.headers["Content-Type"] or "",
-            "GIT_PROTOCOL": site.headers["Git-Protocol"] or "",
-        }
-        out = subprocess.check_output(["git", "http-backend"], input=site.body, env=variables)
-        head, _, body = out.partition(b"\r\n\r\n")
-        site.answer(200, body, **dict(line.split(": ") for line in head.decode().split("\r\n")))
-
-    return {"*": serve}
+    return {"*": git_backend(folder)}
 
 
 NPM = "npm install --no-audit --no-fund --no-update-notifier --fetch-retries=0"

@@ -1,18 +1,23 @@
 """Tests a real broker and a real worker, with a fake Kubernetes API between them."""
 
+import contextlib
 import hashlib
 import select
+import shlex
 import signal
 import socket
 import time
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
 
+import decrypted_runs
 import images
-from fake_kube_api import variables_of
-from harness import MIB, processes_with, sha256, unique_seconds, wait_for
-from http_server import read_events
+from fake_kube_api import FakeKubeApi, variables_of
+from harness import MIB, Box, processes_with, sha256, unique_seconds, wait_for
+from http_server import Server, read_events
+from network_namespace import IsolatedNetwork
 
 
 @pytest.fixture
@@ -112,6 +117,23 @@ test ! -e /usr/share; ! wget -qO- http://127.0.0.1:1/"""
     assert site.requests[0].headers["X-Key"] == "another-canary"
     assert [line["allowed"] for line in solo.connections()] == [True, False]
     assert run["network"]["complete"] and not solo.stores("canary")
+    assert not any(b"canary" in request.body for request in api.site.requests)
+
+
+def test_the_worker_adds_a_secret_and_keeps_a_host_read_only(
+    network: IsolatedNetwork, box: Box, certificates: Path
+) -> None:
+    def run_source(source: str) -> dict:
+        with contextlib.closing(Server(box, *api.flags, *decrypted_runs.FLAGS)) as broker:
+            run_id = broker.submit(f"python3 -c {shlex.quote(source)}")
+            worker = api.start_worker(SSL_CERT_FILE=str(network.ca))
+            run = broker.finish(run_id)
+            assert worker.wait(30) == 0
+        return run
+
+    with contextlib.closing(FakeKubeApi(box, certificates)) as api:
+        decrypted_runs.check_run(box, network, run_source)
+    assert not box.stores("canary")
     assert not any(b"canary" in request.body for request in api.site.requests)
 
 
