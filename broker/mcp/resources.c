@@ -114,9 +114,10 @@ static int locate_output(const struct broker *broker, const struct entry *entry,
 static int locate(const struct broker *broker, const char *uri, struct location *found,
                   struct object *object, struct buffer *type, struct error *err)
 {
-    const char *id = strncasecmp(uri, SCHEME, strlen(SCHEME)) == 0 ? uri + strlen(SCHEME) : "";
+    const char *id =
+        strncasecmp(uri, SCHEME, strlen(SCHEME)) == 0 ? uri + strlen(SCHEME) : uri + strlen(uri);
     size_t size = strcspn(id, "/:");
-    const char *what = id[size] == '/' ? id + size + 1 : "";
+    const char *what = id[size] == '/' ? id + size + 1 : id + strlen(id);
     OWNED_BUFFER where = {0};
     buffer_append(&where, id, size);
     for (size_t i = 0; i < COUNT_OF(found->entry.streams); i++) {
