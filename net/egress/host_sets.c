@@ -9,8 +9,9 @@ static const struct host_set sets[] = {
     {"pypi", {"pypi.org", "files.pythonhosted.org"}},
     {"npm", {"registry.npmjs.org", "registry.yarnpkg.com"}},
     {"crates", {"index.crates.io", "static.crates.io", "crates.io"}},
-    /* Go's proxy redirects to the third host for a large module. */
-    {"go", {"proxy.golang.org", "sum.golang.org", "storage.googleapis.com"}},
+    /* Go's proxy redirects to storage.googleapis.com for a large module. That host is left out,
+     * because anyone can own a bucket there, and read the requests for it. */
+    {"go", {"proxy.golang.org", "sum.golang.org"}},
     {"maven", {"repo.maven.apache.org", "repo1.maven.org"}},
     {"debian",
      {"deb.debian.org", "deb.debian.org:80", "security.debian.org", "security.debian.org:80"}},

@@ -25,7 +25,6 @@ CERTIFIED = ["files.test", "other.test", "*.cdn.test", "inner.test", "six.test"]
 CERTIFIED += ["registry-1.docker.io", "pypi.org", "files.pythonhosted.org", "*.example.org"]
 CERTIFIED += ["upload.pypi.org", "registry.npmjs.org", "crates.io", "*.crates.io", "*.golang.org"]
 CERTIFIED += ["repo.maven.apache.org", "*.debian.org", "api.openai.com", "api.anthropic.com"]
-CERTIFIED += ["storage.googleapis.com"]
 CLONE_NEWNET = 0x40000000
 LIBC = ctypes.CDLL(None, use_errno=True)
 

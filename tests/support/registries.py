@@ -106,7 +106,7 @@ def go(_: Path) -> Routes:
         files.writestr("example.org/greet@v1.0.0/go.mod", module)
         files.writestr("example.org/greet@v1.0.0/greet.go", "package greet // hello from go\n")
     stem = "proxy.golang.org/example.org/greet/@v/v1.0.0"
-    stored = "storage.googleapis.com/proxy-golang-org-prod/greet.zip"
+    stored = "proxy.golang.org/stored/greet.zip"
     return {
         f"{stem}.info": as_json({"Version": "v1.0.0"}),
         f"{stem}.mod": module.encode(),
