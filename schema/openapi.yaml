@@ -911,7 +911,7 @@ paths:
         - $ref: '#/components/parameters/Label'
         - name: executable
           in: query
-          description: Give it mode 0755, and not 0644. `keep` does so if the file that it replaces was executable
+          description: Give it mode 0755, and not 0644. `keep` gives it the mode of the file that it replaces
           schema: {type: string, enum: ['true', 'false', keep], default: 'false'}
       requestBody:
         content:
@@ -1490,7 +1490,7 @@ components:
             base64: {$ref: '#/components/schemas/Base64'}
             executable: {$ref: '#/components/schemas/Executable'}
     Executable:
-      description: With `keep`, a file in `files` is executable if the file that it replaces was
+      description: With `keep`, a file in `files` has the mode of the file that it replaces
       enum: [true, false, keep]
     Base64:
       type: string

@@ -344,7 +344,7 @@ int put_uploaded(const struct broker *broker, const char *channel, const struct 
         add_skipped(&put, &skipped, err) == 0 &&
         uploaded_store(broker->store, uploaded, &tree, err) == 0 &&
         begin_put(broker, channel, entry, &lock, err) == 0 &&
-        uploaded_keep_executables(broker->store, uploaded, &entry->parent_state, &tree, err) == 0 &&
+        uploaded_keep_modes(broker->store, uploaded, &entry->parent_state, &tree, err) == 0 &&
         commit_tree(&put, &tree, entry, err) == 0)
         return 0;
     lease_roll_back(&lease);

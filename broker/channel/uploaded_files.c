@@ -6,6 +6,10 @@
 #include "artifacts/tree/tree_overlay.h"
 #include "broker/channel/ref.h"
 
+enum {
+    PLAIN_MODE = 0644,
+};
+
 void uploaded_free(struct uploaded *uploaded)
 {
     BUFFER_EACH (struct uploaded_file, file, &uploaded->files) {
@@ -42,7 +46,7 @@ int uploaded_store_file(struct store *store, const struct uploaded_file *file,
     OWNED_WRITER writer = {.store = store};
     struct sink sink = object_sink(&writer);
     struct object body;
-    unsigned usual_mode = file->executable ? 0755 : 0644;
+    unsigned usual_mode = file->executable ? 0755 : PLAIN_MODE;
     if (file->spooled
             ? blob_drain(file->spooled, &sink, err) < 0 || object_finish(&writer, &body, err) < 0
             : object_put(store, buffer_text(&file->bytes), file->bytes.size, &body, err) < 0)
@@ -86,32 +90,33 @@ int uploaded_store(struct store *store, const struct uploaded *uploaded, struct 
     return rootfs_save(all, store, tree, &(uint64_t){0}, err);
 }
 
-int uploaded_keep_executables(struct store *store, const struct uploaded *uploaded,
-                              const struct digest *state, struct digest *tree, struct error *err)
+int uploaded_keep_modes(struct store *store, const struct uploaded *uploaded,
+                        const struct digest *state, struct digest *tree, struct error *err)
 {
-    OWNED_ROOTFS *executables = NULL;
+    OWNED_ROOTFS *changed = NULL;
     BUFFER_EACH (const struct uploaded_file, file, &uploaded->files) {
         struct tree_item item;
-        if (!file->keeps_executable)
+        if (!file->keeps_mode)
             continue;
         bool found = tree_lookup(store, state, file->path.data, &item, err) == 0;
         if (!found && err->kind != ERROR_NOT_FOUND)
             return -1;
-        if (!found || item.entry.type != NODE_FILE || !(item.entry.mode & S_IXUSR))
+        if (!found || item.entry.type != NODE_FILE || item.entry.mode == PLAIN_MODE)
             continue;
-        if (!executables && !(executables = rootfs_new(true)))
+        unsigned mode = item.entry.mode;
+        if (!changed && !(changed = rootfs_new(true)))
             return error_memory(err);
         if (tree_lookup(store, tree, file->path.data, &item, err) < 0)
             return -1;
-        item.entry.mode = 0755;
-        if (rootfs_add(executables, file->path.data, &item.entry, err) < 0)
+        item.entry.mode = mode;
+        if (rootfs_add(changed, file->path.data, &item.entry, err) < 0)
             return -1;
     }
     struct digest uploaded_tree = *tree;
     struct digest overlay;
-    if (!executables)
+    if (!changed)
         return 0;
-    if (rootfs_save(executables, store, &overlay, &(uint64_t){0}, err) < 0)
+    if (rootfs_save(changed, store, &overlay, &(uint64_t){0}, err) < 0)
         return -1;
     return tree_overlay(store, &uploaded_tree, &overlay, 1, (struct timespec){0}, tree, err);
 }

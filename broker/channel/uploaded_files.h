@@ -11,10 +11,10 @@ struct uploaded_file {
     struct buffer bytes;
     const struct blob *spooled; /* If this is set, it is used in place of `bytes`. */
     bool executable;
-    bool keeps_executable; /* The file is executable if the file that it replaces was. */
-    unsigned mode;         /* If this is set, it is used in place of `executable`. */
-    bool is_code;   /* The file is the request's `code`, and not an input that the code reads. */
-    bool is_runner; /* The file is Outseal's own cell runner, which the caller did not send. */
+    bool keeps_mode; /* The file gets the mode of the file that it replaces. */
+    unsigned mode;   /* If this is set, it is used in place of `executable`. */
+    bool is_code;    /* The file is the request's `code`, and not an input that the code reads. */
+    bool is_runner;  /* The file is Outseal's own cell runner, which the caller did not send. */
 };
 
 /* A zeroed upload is empty. */
@@ -37,8 +37,8 @@ int uploaded_store_file(struct store *store, const struct uploaded_file *file,
 /* Stores the tar and the files together as one tree. */
 int uploaded_store(struct store *store, const struct uploaded *uploaded, struct digest *tree,
                    struct error *err);
-/* Applies `keeps_executable` to the `tree` that uploaded_store made, by looking at the `state` that
+/* Applies `keeps_mode` to the `tree` that uploaded_store made, by looking at the `state` that
  * the files will be put into. Call this while the channel is locked, so that the state cannot
  * change. */
-int uploaded_keep_executables(struct store *store, const struct uploaded *uploaded,
-                              const struct digest *state, struct digest *tree, struct error *err);
+int uploaded_keep_modes(struct store *store, const struct uploaded *uploaded,
+                        const struct digest *state, struct digest *tree, struct error *err);

@@ -94,7 +94,7 @@ int tool_write_file(struct tool_use *use, struct error *err)
         return -1;
     const json_t *executable = json_object_get(use->arguments, "executable");
     file->executable = json_is_true(executable);
-    file->keeps_executable = !executable;
+    file->keeps_mode = !executable;
     if (!json_is_true(json_object_get(use->arguments, "base64"))) {
         value_to_bytes(content, &file->bytes);
         if (check_overwrite(use, file, err) < 0)

@@ -119,8 +119,8 @@ static int write_files(struct run *run, struct error *err)
 {
     if (uploaded_is_empty(run->request->files))
         return 0;
-    if (uploaded_keep_executables(run->broker->store, run->request->files,
-                                  &run->entry->parent_state, &run->files, err) < 0 ||
+    if (uploaded_keep_modes(run->broker->store, run->request->files, &run->entry->parent_state,
+                            &run->files, err) < 0 ||
         put_before_run(run->broker, &run->files, run->entry, err) < 0)
         return error_wrap(err, "files");
     return 0;

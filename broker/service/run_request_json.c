@@ -237,7 +237,7 @@ static struct uploaded_file *read_file(const char *path, const json_t *value, st
     if (!file || read_content(value, &file->bytes, err) < 0)
         return NULL;
     file->executable = json_is_true(json_object_get(value, "executable"));
-    file->keeps_executable = json_is_string(json_object_get(value, "executable"));
+    file->keeps_mode = json_is_string(json_object_get(value, "executable"));
     return file;
 }
 

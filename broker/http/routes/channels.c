@@ -198,7 +198,7 @@ int route_put_file(struct exchange *exchange, const struct broker *broker, struc
         return -1;
     file->spooled = &exchange->body;
     file->executable = exchange_query_flag(exchange, "executable");
-    file->keeps_executable = strcmp(exchange_query(exchange, "executable") ?: "", "keep") == 0;
+    file->keeps_mode = strcmp(exchange_query(exchange, "executable") ?: "", "keep") == 0;
     return put(exchange, broker, &sent, err);
 }
 

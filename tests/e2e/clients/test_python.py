@@ -127,6 +127,9 @@ def test_modes_are_kept(here, own):
     assert subprocess.check_output(own.download("go", "new/folder/")) == b"3\n"
     (here.home / "private").touch(0o600)
     assert own.download("go", "private").stat().st_mode & 0o777 == 0o600
+    own.run("chmod 600 go")
+    own.write("go", "a key")
+    assert own.run("stat -c %a go").stdout == "600\n"
     own.write("go", "", executable=False)
     assert [file.executable for file in own.ls()] == [False]
 
