@@ -130,7 +130,7 @@ const struct command command_run = {
         "  outseal run -c job -i data.csv=./data.csv -- sh -c 'sort /inbox/data.csv > sorted'\n"
         "  outseal run -c job -- wc -l sorted\n"
         "  outseal run -c job --cell 'rows = open(\"sorted\").readlines(); len(rows)'\n"
-        "  outseal run -c job --allow-host github.com -- git clone https://github.com/USER/REPO\n",
+        "  outseal run -c job --read-host github.com -- git clone https://github.com/USER/REPO\n",
     .flags = run_flags,
     .execute = run,
     .runs_command = true,
