@@ -8,13 +8,17 @@
 #include "artifacts/tree/diff.h"
 #include "broker/channel/ref.h"
 
-/* The cell runner keeps the number of the last cell in this file of home. */
-#define CELL_COUNT ".local/state/outseal/variables/count"
+/* The cell runner rewrites files in this folder of home even for a cell that only looks at a value.
+ * It rewrites the summary only if the cell changed something. */
+#define VARIABLES_FOLDER ".local/state/outseal/variables/"
+#define VARIABLES_SUMMARY VARIABLES_FOLDER "summary"
 
 static int stop_at_change(void *context, const struct change *change, struct error *err)
 {
-    bool is_home = *(const enum state_tree *)context == STATE_HOME;
-    return is_home && strcmp(change->path, CELL_COUNT) == 0 ? 0 : DIFF_STOP;
+    bool is_home_of_cell = *(const bool *)context;
+    bool is_ignored = is_home_of_cell && strcmp(change->path, VARIABLES_SUMMARY) != 0 &&
+                      strncmp(change->path, VARIABLES_FOLDER, strlen(VARIABLES_FOLDER)) == 0;
+    return is_ignored ? 0 : DIFF_STOP;
 }
 
 /* The parent of a rollback is the entry that it went back to, so the files that the channel had
@@ -32,9 +36,10 @@ bool model_steps_changed_files(const struct broker *broker, const struct entry *
                                               : state_tree_files(&previous, tree);
         struct digest after = state_tree_files(entry, tree);
         struct digest empty = tree_empty();
+        bool is_home_of_cell = tree == STATE_HOME && entry->cell.present;
         if (!digest_equal(&before, &after) &&
             diff_states(broker->store, digest_equal(&before, &empty) ? NULL : &before, &after,
-                        stop_at_change, &tree, &ignored) != 0)
+                        stop_at_change, &is_home_of_cell, &ignored) != 0)
             return true;
     }
     return false;

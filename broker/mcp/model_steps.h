@@ -11,7 +11,8 @@
 #include "broker/core/broker.h"
 
 /* Returns whether the channel had other files after the entry than before it. A file's time does
- * not count. If the files cannot be read, as after a prune, they count as changed. */
+ * not count, and nor does a cell's automatic `_`. If the files cannot be read, as after a prune,
+ * they count as changed. */
 bool model_steps_changed_files(const struct broker *broker, const struct entry *entry);
 bool model_steps_is_step(const struct broker *broker, const struct entry *entry);
 

@@ -5,6 +5,7 @@ Python that built it, and any other Python keeps its own bytecode in ~/.cache. A
 able to parse this file in order to print its message, so the types are in comments.
 """
 
+import builtins
 import marshal
 import os
 import sys
@@ -20,6 +21,8 @@ class Importer:
     def __init__(self, bytecode):
         # type: (dict[str, bytes]) -> None
         self.bytecode = bytecode
+        # The runner has a copy of the builtins, since a cell may replace one such as `open`.
+        self.builtins = dict(vars(builtins))
 
     def find_spec(self, name, path=None, target=None):
         # type: (str, Any, Any) -> Any
@@ -33,6 +36,7 @@ class Importer:
 
     def exec_module(self, module):
         # type: (Any) -> None
+        module.__builtins__ = self.builtins
         exec(marshal.loads(self.bytecode[module.__name__]), module.__dict__)
 
 

@@ -83,20 +83,40 @@ class Program:
         parts = filter(None, [self.statements, self.expression])
         return {name for part in parts for code in nested_code(part) for name in code.co_names}
 
+    def _nodes(self) -> Iterator[Any]:
+        pending = [self.tree]
+        while pending:
+            node = pending.pop()
+            if isinstance(node, _ast.AST):
+                yield node
+                pending.extend(vars(node).values())
+            elif isinstance(node, list):
+                pending.extend(node)
+
     def names_only_read(self) -> set[str]:
         """Returns the variables that the code reads and never assigns."""
         read: set[str] = set()
         assigned: set[str] = set()
-        pending = [self.tree]
-        while pending:
-            node = pending.pop()
+        for node in self._nodes():
             if isinstance(node, _ast.Name):
                 (assigned if isinstance(node.ctx, _ast.Store) else read).add(node.id)
-            elif isinstance(node, _ast.AST):
-                pending.extend(vars(node).values())
-            elif isinstance(node, list):
-                pending.extend(node)
         return read - assigned
+
+    def assigned_attributes(self) -> Iterator[list[str]]:
+        """Yields ["a", "b", "c"] for each assignment to a name such as `a.b.c`."""
+        for node in self._nodes():
+            if isinstance(node, _ast.Attribute) and isinstance(node.ctx, _ast.Store):
+                names: list[str] = []
+                while isinstance(node, _ast.Attribute):
+                    names.insert(0, node.attr)
+                    node = node.value
+                if isinstance(node, _ast.Name):
+                    yield [node.id, *names]
+
+    def has_assignment(self) -> bool:
+        """Returns whether one of the outermost statements is an assignment or a definition."""
+        kinds = _ast.Assign, _ast.AugAssign, _ast.FunctionDef, _ast.ClassDef
+        return any(isinstance(statement, kinds) for statement in self.tree.body)
 
     def run(self, global_names: dict[str, Any], local_names: Any = None) -> Any:
         """Returns the value of the last expression, or None if there is none to show."""

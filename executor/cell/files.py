@@ -25,12 +25,16 @@ if TYPE_CHECKING:
 FORMAT = b"outseal-variables 1"
 PROTOCOL = 5
 DAMAGED = "its saved data is damaged or missing"
+UNKNOWN_FORMAT = "it was saved in a format that this version of Outseal does not know"
 SECRET = "a value that holds a secret"
 BLOCK = 1 << 20
 # A pickle is cut into files of about this size, so that it is never in memory as a whole.
 PIECE = 4 << 20
 # The pickler hands over a larger write than this only for one large string or buffer.
 LARGE_WRITE = 256 << 10
+# A pickle of at most this size stays in the index, because every file adds to the cost of a run.
+SMALL_PICKLE = 512
+INDEX_FILES = ("index", "index.copy")
 
 
 def digest(data: bytes | memoryview) -> str:
@@ -68,8 +72,7 @@ class Folder:
             raise
 
     def prepare(self) -> None:
-        for name in "data", "names":
-            os.makedirs(f"{self.path}/{name}", exist_ok=True)
+        os.makedirs(f"{self.path}/data", exist_ok=True)
         self.whole &= _listing(f"{self.path}/data")
 
     def put(self, data: bytes | memoryview) -> str:
@@ -105,8 +108,10 @@ class Folder:
             file.readinto(memory)
         self._accept(name, digest(memory))
 
-    def open_pickle(self, names: list[str]) -> Any:
+    def open_pickle(self, names: list[str] | bytes) -> Any:
         """Checks all the files of a pickle, and only then returns a reader of them."""
+        if isinstance(names, bytes):  # This is a small pickle itself, which the index held.
+            return io.BytesIO(names)
         for name in names:
             hasher = blake2b(digest_size=16)
             with self.open(name) as file:
@@ -119,20 +124,32 @@ class Folder:
             self._accept(name, hasher.hexdigest())
         return self.open(names[0]) if len(names) == 1 else io.BufferedReader(_Joined(self, names))
 
-    def read_index(self) -> dict[str, Any]:
-        """Returns the index. If it cannot be used, the one returned has every variable as lost."""
-        reason = DAMAGED
+    def _read_or_empty(self, name: str) -> bytes:
         try:
-            with open(f"{self.path}/index", "rb") as file:
-                version, checksum, data = file.readline(), file.readline(), file.read()
-            if checksum.strip() == digest(data).encode():
-                if version.strip() == FORMAT:
-                    return dict(_pickle.loads(data))
-                if version.split()[:1] == FORMAT.split()[:1]:
-                    reason = "it was saved in a format that this version of Outseal does not know"
-        except Exception:
-            pass
-        names = sorted(_listing(f"{self.path}/names"))
+            with open(f"{self.path}/{name}", "rb") as file:
+                return file.read()
+        except OSError:
+            return b""
+
+    def _update(self, name: str, data: bytes) -> None:
+        if self._read_or_empty(name) != data:
+            self._replace(name, data)
+
+    def read_index(self) -> dict[str, Any]:
+        """Returns the index. If neither copy can be used, it has every variable as lost."""
+        reason = DAMAGED
+        for name in INDEX_FILES:
+            try:
+                version, checksum, data = self._read_or_empty(name).split(b"\n", 2)
+                if checksum == digest(data).encode():
+                    if version == FORMAT:
+                        return dict(_pickle.loads(data))
+                    if version.split()[:1] == FORMAT.split()[:1]:
+                        reason = UNKNOWN_FORMAT
+            except Exception:
+                continue
+        listed = self._read_or_empty("names").decode(errors="replace").split()
+        names = list(filter(str.isidentifier, listed))
         return {"lost": dict.fromkeys(names, reason), "unreported": names}
 
     def read_count(self) -> int:
@@ -145,24 +162,34 @@ class Folder:
 
     def commit(self, index: dict[str, Any], names: list[str], used: set[str]) -> None:
         """Switches to a new index, and removes the files that it does not use."""
-        # A cell that changed nothing rewrites only the count, so a rollback can pass over it.
-        if {**index, "cell_count": 0} != {**self.read_index(), "cell_count": 0}:
+        # An index that differs only in the count is left alone, so that it is not stored again.
+        if {**index, "cell_count": 0} != {**self.read_index(), "cell_count": 0} or (
+            self._read_or_empty("index") != self._read_or_empty("index.copy")
+        ):
             data = _pickle.dumps(index, PROTOCOL)
-            self._replace("index", b"\n".join([FORMAT, digest(data).encode(), data]))
+            data = b"\n".join([FORMAT, digest(data).encode(), data])
+            # If the cell is killed here, an old copy must not remain to bring back old values.
+            _remove(f"{self.path}/index.copy")
+            for name in INDEX_FILES:
+                self._replace(name, data)
         self._replace("count", b"%d" % index["cell_count"])
+        self._update("names", "\n".join(filter(str.isidentifier, names)).encode())
         for name in _listing(f"{self.path}/data") - used:
             _remove(f"{self.path}/data/{name}")
-        listed = _listing(f"{self.path}/names")
-        for name in listed.difference(names):
-            _remove(f"{self.path}/names/{name}")
-        for name in filter(str.isidentifier, set(names) - listed):
-            try:
-                os.close(os.open(f"{self.path}/names/{name}", os.O_WRONLY | os.O_CREAT, 0o666))
-            except (OSError, UnicodeError):
-                continue
+
+    def mark_change(self, summary: str) -> None:
+        self._update("summary", summary.encode())
 
     def discard_index(self) -> None:
-        _remove(f"{self.path}/index")
+        for name in *INDEX_FILES, "summary":
+            _remove(f"{self.path}/{name}")
+
+
+class DryFolder(Folder):
+    """Names data as a Folder does, but stores nothing."""
+
+    def put(self, data: bytes | memoryview) -> str:
+        return digest(data)
 
 
 class _Joined(io.RawIOBase):
@@ -205,14 +232,19 @@ class PickleWriter:
         if secret_values.are_in(data):
             raise Lost(SECRET)
 
+    def _put(self, data: memoryview) -> str:
+        return digest(data) if self.discards else self.folder.put(data)
+
+    def summary(self) -> str:
+        """Returns a text that identifies all that was written so far."""
+        return "".join(self.names) + digest(memoryview(self.pending))
+
     def write(self, written: Any) -> None:
         # The pickler never divides a string between two writes, so each is searched by itself.
         data = _pickle.PickleBuffer(written).raw()
         self.admit(data)
-        if self.discards:
-            return
         if len(data) > LARGE_WRITE:
-            self.finish().append(self.folder.put(data))
+            self.finish().append(self._put(data))
         else:
             self.pending += data
             if len(self.pending) > PIECE:
@@ -220,6 +252,11 @@ class PickleWriter:
 
     def finish(self) -> list[str]:
         if self.pending:
-            self.names.append(self.folder.put(memoryview(self.pending)))
+            self.names.append(self._put(memoryview(self.pending)))
             self.pending = bytearray()
         return self.names
+
+    def finish_or_keep(self) -> list[str] | bytes:
+        """Returns the names of the pickle's files, or the pickle itself if it is small."""
+        is_small = not self.names and len(self.pending) <= SMALL_PICKLE
+        return bytes(self.pending) if is_small else self.finish()

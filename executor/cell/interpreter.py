@@ -7,7 +7,7 @@ import io
 import os
 import sys
 
-from . import display, execution, imports, lost, result
+from . import display, execution, imports, lost, module_globals, result
 from .variables import Variables
 
 TYPE_CHECKING = False
@@ -74,12 +74,20 @@ class Interpreter:
         filename = f"<cell {variables.cell_count}>"
         source = execution.normalized(code.decode())
         execution.remember_source(filename, source)
-        program = execution.Program(source, filename)
+        program = None
+        try:
+            program = execution.Program(source, filename)
+        finally:
+            # A summary costs about as much as saving, so a cell that assigns is not given one.
+            if not (program and program.has_assignment()):
+                variables.summarize_before_cell()
         read = program.names_only_read() if lost.reasons else set()
         lost.watch_for(read, self.namespace)
         try:
             value = program.run(self.namespace)
         finally:
+            for names in program.assigned_attributes():
+                module_globals.note_assignment(self.namespace, names)
             dotted = [name for name in program.names() if "." in name]
             variables.submodules.update(name for name in dotted if name in sys.modules)
         if value is not None and os.getpid() == self.pid:

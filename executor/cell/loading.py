@@ -52,11 +52,11 @@ def load_unit(folder: files.Folder, unit: Unit, needed: list[list[Any]]) -> list
     try:
         with folder.open_pickle(unit["pickle"]) as file:
             return list(Unpickler(file, needed).load())
-    except Lost:
+    except (Lost, KeyboardInterrupt):
         raise
     except ModuleNotFoundError as error:
         raise Lost(f"it needs the module {error.name or error}, which is missing") from None
-    except (Exception, SystemExit) as error:
+    except BaseException as error:
         failure = NotYet if isinstance(error, (NameError, AttributeError)) else Lost
         raise failure(f"it could not be restored ({type(error).__name__}: {error})") from None
 

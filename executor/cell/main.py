@@ -57,6 +57,10 @@ def main() -> None:
 
         status = run_in_kernel(code, "--stay" in flags)
     else:
-        status = _run_alone(code, "--stay" in flags)
+        try:
+            status = _run_alone(code, "--stay" in flags)
+        except KeyboardInterrupt:
+            result.warn("the cell was interrupted while its variables were restored or saved")
+            status = 130
     # An ordinary exit would wait for the cell's threads, which a notebook does not.
     os._exit(status)

@@ -12,9 +12,22 @@ if TYPE_CHECKING:
 
 # A cell or the interpreter sets these, so a new process has something else there.
 REPLACEABLE = {
-    "sys": ("stdin", "stdout", "stderr", "last_value", "last_exc", "last_type", "last_traceback"),
-    "builtins": ("_",),
+    "sys": {
+        *("argv", "stdin", "stdout", "stderr"),
+        *("last_value", "last_exc", "last_type", "last_traceback"),
+    },
+    "builtins": {"_"},
 }
+
+
+def note_assignment(namespace: dict[str, Any], names: list[str]) -> None:
+    """Notes that a cell assigns the dotted name, in case that is an installed module's global."""
+    module = namespace.get(names[0])
+    for name in names[1:-1]:
+        module = imports.globals_of(module).get(name)
+    module_name = imports.globals_of(module).get("__name__")
+    if isinstance(module_name, str) and not imports.own_file(module):
+        REPLACEABLE.setdefault(module_name, set()).add(names[-1])
 
 
 class ModuleGlobals:

@@ -37,15 +37,17 @@ THIS_PYTHON = (
     "{}.{}".format(*sys.version_info),
     sys.modules["_frozen_importlib_external"].MAGIC_NUMBER,
 )
+# marshal's output depends on reference counts, so each code object is marshalled only once.
+_marshalled: dict[int, tuple[types.CodeType, bytes]] = {}
 
 
 class SharedState:
     """Holds what all the picklers of one save have in common."""
 
-    def __init__(self, namespace: dict[str, Any]) -> None:
+    def __init__(self, namespace: dict[str, Any], values: list[Any]) -> None:
         self.namespace = namespace
         self.module_globals = ModuleGlobals(namespace)
-        self.variable_ids = set(map(id, list(namespace.values())))
+        self.variable_ids = set(map(id, values))
         self.classes: dict[int, tuple[type, bool, Reducer]] = {}
         # These are the globals of the user's own modules that the variables refer to.
         self.own_globals: dict[tuple[str, str], object] = {}
@@ -96,9 +98,9 @@ class Pickler(_pickle.Pickler):
     def write(self, values: list[Any]) -> None:
         try:
             self.dump(values)
-        except (Lost, RecursionError):
+        except (Lost, RecursionError, KeyboardInterrupt):
             raise
-        except (Exception, SystemExit) as error:
+        except BaseException as error:
             kind = reducers.full_name(self.last_class).removeprefix("builtins.")
             reason = f"an object of the class {kind}, which cannot be saved"
             if not str(error).startswith("cannot pickle"):
@@ -211,7 +213,9 @@ def _reduce_code(pickler: Pickler, code: types.CodeType) -> Any:
     pickler.shared.filenames.add(code.co_filename)
     for part in execution.nested_code(code):
         pickler.shared.mentioned.update(part.co_names)
-    return marshal.loads, (marshal.dumps(code),)
+    if id(code) not in _marshalled:
+        _marshalled[id(code)] = code, marshal.dumps(code)
+    return marshal.loads, (_marshalled[id(code)][1],)
 
 
 def _reduce_as_usual(pickler: Pickler, value: Any) -> Any:

@@ -66,7 +66,7 @@ def _with_deep_stack(work: Callable[[], Pickler]) -> Pickler:
 
 def _finished_unit(pickler: Pickler) -> Unit:
     return {
-        "pickle": pickler.writer.finish(),
+        "pickle": pickler.writer.finish_or_keep(),
         "files": sorted(pickler.files),
         "python": THIS_PYTHON if pickler.needs_this_python else None,
         "needs": [],
@@ -78,15 +78,16 @@ def _size(values: int) -> int:
 
 
 def files_of(unit: Unit) -> list[str]:
-    return [*unit["pickle"], *unit["files"]]
+    pieces = [] if isinstance(unit["pickle"], bytes) else unit["pickle"]
+    return [*pieces, *unit["files"]]
 
 
 class Saver:
     """Saves values. Call `add` for each of them, then `write`, and then `place_of` for each."""
 
-    def __init__(self, folder: files.Folder, namespace: dict[str, Any]) -> None:
+    def __init__(self, folder: files.Folder, namespace: dict[str, Any], values: list[Any]) -> None:
         self.folder = folder
-        self.shared = SharedState(namespace)
+        self.shared = SharedState(namespace, values)
         self.units: list[Unit] = []
         self._values: dict[int, tuple[object, int]] = {}  # by id, with the value's bit
         self._reached_by: dict[int, int] = {}  # by an object's id
@@ -131,6 +132,16 @@ class Saver:
             if others:
                 self._sharing |= others | bit
             reached_by[key] = others | bit if others else bit
+
+    def summary_of(self, value: object) -> tuple[int, str]:
+        """Identifies the content of a value that was added, and tells it from an equal one."""
+        bit = self._values[id(value)][1]
+        pickler = self._first_pass.get(bit)
+        return bit, pickler.writer.summary() if pickler else self._failures[bit]
+
+    def sharing(self) -> list[int]:
+        """Returns which values reach each object, in the order in which the objects were found."""
+        return list(self._reached_by.values())
 
     def _entry(self, value: object, owners: int) -> int:
         entries = self._entries.setdefault(owners, {})

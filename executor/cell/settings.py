@@ -133,3 +133,14 @@ SETTINGS: dict[str, tuple[Callable[[Any], Any], Callable[[Any, Any], object]]] =
     "logging": (_read_logging, _set_logging),
     "warnings": (_read_warnings, _set_warnings),
 }
+
+
+def read_settings() -> dict[str, Any]:
+    """Returns the state of each module of SETTINGS that has been imported."""
+    states = {}
+    for module in SETTINGS.keys() & sys.modules.keys():
+        try:
+            states[module] = SETTINGS[module][0](sys.modules[module])
+        except Exception:
+            continue  # The module is not the expected one, but has the same name.
+    return states

@@ -11,12 +11,15 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+# Python hides the frames of its import system, except when one of the runner's is among them.
+HIDDEN_FILES = ("<outseal_cell", "<frozen importlib._bootstrap")
+
 
 def _hide_runner(summary: Any, seen: set[int]) -> None:
     if summary is None or id(summary) in seen:
         return
     seen.add(id(summary))
-    frames = [frame for frame in summary.stack if not frame.filename.startswith("<outseal_cell")]
+    frames = [frame for frame in summary.stack if not frame.filename.startswith(HIDDEN_FILES)]
     # The event loop's frames come before those of a cell that uses `await`.
     while frames and os.path.basename(os.path.dirname(frames[0].filename)) == "asyncio":
         del frames[0]

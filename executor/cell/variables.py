@@ -5,16 +5,28 @@ from __future__ import annotations
 import os
 import sys
 
-from . import execution, files, imports, loading, lost, rebuild, result, saving, secret_values
+from . import (
+    execution,
+    files,
+    imports,
+    loading,
+    lost,
+    rebuild,
+    result,
+    saving,
+    secret_values,
+    summary,
+)
 from .lost import Lost
 from .process_state import ProcessState
-from .settings import SETTINGS
+from .settings import SETTINGS, read_settings
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
     from .saving import Unit
+    from .summary import Summary
 
 FOLDER = "~/.local/state/outseal/variables"
 # Python keeps these in the namespace for itself.
@@ -56,6 +68,20 @@ class Silence:
             os.close(copy)
 
 
+class NoWarnings:
+    """Ignores warnings, which some objects give as they are pickled, and a cell may make errors."""
+
+    IGNORE_ALL = ("ignore", None, Warning, None, 0)
+
+    def __enter__(self) -> None:
+        self.filters = getattr(sys.modules.get("warnings"), "filters", [])
+        self.filters.insert(0, self.IGNORE_ALL)
+
+    def __exit__(self, *error: object) -> None:
+        if self.IGNORE_ALL in self.filters:
+            self.filters.remove(self.IGNORE_ALL)
+
+
 class Variables:
     def __init__(self, namespace: dict[str, Any]) -> None:
         self.namespace = namespace
@@ -69,6 +95,9 @@ class Variables:
         self.submodules: set[str] = set()
         # These are the saved settings of the modules that nothing has imported yet.
         self.waiting_settings: dict[str, Unit] = {}
+        # This describes the state before the cell, if that is known.
+        self.before: Summary | None = None
+        self.lost_at_restore = False
 
     def _owns_underscore(self) -> bool:
         return self.namespace.get("_", self.last_value) is self.last_value
@@ -96,6 +125,7 @@ class Variables:
         index = self.folder.read_index()
         lost.reasons.update(index["lost"])
         if "units" not in index:
+            self.lost_at_restore = bool(index["lost"])
             return list(index["unreported"])
         self.cell_count = max(index["cell_count"], self.folder.read_count())
         self.mentioned = set(index["mentioned"])
@@ -111,6 +141,7 @@ class Variables:
         with Silence():
             failed = self._load(index)
             self._import_submodules()
+        self.lost_at_restore = bool(failed)
         if index["has_last_value"]:
             self.last_value = self.namespace.get("_", NO_VALUE)
         self.waiting_settings = index["settings"]
@@ -179,10 +210,7 @@ class Variables:
         return names
 
     def _save_values(self, saver: saving.Saver, values: dict[str, Any]) -> dict[str, Any]:
-        """Saves the variables, and returns the parts of the index that describe them."""
-        for name, value in values.items():
-            if self.is_listed(name):
-                saver.add(value)
+        """Finishes saving the variables, and returns the parts of the index that describe them."""
         for value in values.values():
             saver.add(value, LAST_VALUE_BYTES)
         own_globals = dict(saver.shared.own_globals)
@@ -203,6 +231,25 @@ class Variables:
                 continue
         return {"variables": places, "lost": failures, "module_globals": module_globals}
 
+    def _start_saver(
+        self, folder: files.Folder, values: dict[str, Any], states: dict[str, Any]
+    ) -> tuple[saving.Saver, Summary]:
+        """Returns a saver that has the listed variables, and a summary of the state."""
+        listed = {name: value for name, value in values.items() if self.is_listed(name)}
+        saver = saving.Saver(folder, self.namespace, list(listed.values()))
+        reasons = sorted(item for item in lost.reasons.items() if self.is_listed(item[0]))
+        other = self.process.saved(), sorted(self.submodules), execution.future_flags, reasons
+        return saver, summary.add_and_summarize(saver, listed, states, other)
+
+    def summarize_before_cell(self) -> None:
+        if self.before is None and not self.lost_at_restore:
+            states = read_settings()
+            try:
+                with NoWarnings():
+                    _, self.before = self._start_saver(files.DryFolder(""), self._all(), states)
+            except Exception:
+                return  # The cell then counts as a change.
+
     def _write(
         self, values: dict[str, Any], states: dict[str, Any], reports: bool
     ) -> dict[str, str]:
@@ -210,8 +257,9 @@ class Variables:
             return sorted(text for text in texts if not secret_values.are_in_text(text))
 
         self.folder.prepare()
-        saver = saving.Saver(self.folder, self.namespace)
-        values = {name: value for name, value in values.items() if without_secrets([name])}
+        secret_names = dict.fromkeys(filter(secret_values.are_in_text, values), files.SECRET)
+        values = {name: value for name, value in values.items() if name not in secret_names}
+        saver, after = self._start_saver(self.folder, values, states)
         index = self._save_values(saver, values)
         failures: dict[str, str] = index["lost"]
         module_files = imports.own_files()
@@ -233,7 +281,10 @@ class Variables:
         used = {name for unit in units for name in saving.files_of(unit)}
         names = list(filter(self.is_listed, index["variables"]))
         self.folder.commit(index, names, used.union(index["sources"].values()))
-        return failures
+        if self.before is None or summary.has_changed(self.before, after):
+            self.folder.mark_change(summary.as_text(after))
+        self.before, self.lost_at_restore = after, False
+        return {**failures, **secret_names}
 
     def save(self, reports: bool) -> dict[str, str]:
         """Saves everything, and returns why some variables were not saved.
@@ -243,24 +294,14 @@ class Variables:
         values = self._all()
         for name in values:
             lost.reasons.pop(name, None)
-        states = {}
-        for module in SETTINGS.keys() & sys.modules.keys():
-            try:
-                states[module] = SETTINGS[module][0](sys.modules[module])
-            except Exception:
-                continue  # The module is not the expected one, but has the same name.
-        # A cell may have turned warnings into errors, and some objects warn as they are pickled.
-        warnings: Any = sys.modules.get("warnings")
-        filters = getattr(warnings, "filters", [])
-        ignore_all = ("ignore", None, Warning, None, 0)
-        filters.insert(0, ignore_all)
+        states = read_settings()
         try:
-            return self._write(values, states, reports)
+            with NoWarnings():
+                return self._write(values, states, reports)
         except Exception as error:
             # The old index would bring back values that this cell has changed.
             self.folder.discard_index()
+            self.before = None
             reason = _shortened(f"the variables could not be saved ({error!r})")
             result.warn(reason)
             return dict.fromkeys(values, reason)
-        finally:
-            filters.remove(ignore_all)

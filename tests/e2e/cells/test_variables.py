@@ -70,18 +70,41 @@ def use(): return needs
 
 
 def test_damage_costs_only_the_variables_in_the_damaged_files(solo: Box) -> None:
-    cell(solo, "shared = ['FLIPPED']; holder = [shared]; cut = 'CUT'; gone = 'GONE'; whole = [1]")
+    source = "shared = ['FLIPPED' * 200]; holder = [shared]; cut = 'CUT' * 200; gone = 'GONE' * 200"
+    cell(solo, f"{source}; whole = [1]")
     damage = "sed -i s/FLIPPED/flipped/ *; truncate -s 9 $(grep -l CUT *); rm $(grep -l GONE *)"
     solo.sh(f"cd {FOLDER}/data; {damage}")
-    after = cell(solo, "again = 'CUT'; whole")
+    after = cell(solo, "again = 'CUT' * 200; whole")
     assert after["lost"].keys() == {"shared", "holder", "cut", "gone"} and after["text"] == "[1]"
     assert all("damaged" in reason for reason in after["lost"].values())
-    assert cell(solo, "again")["text"] == "'CUT'"
+    assert cell(solo, "again[:3]")["text"] == "'CUT'"
+
+
+def test_either_copy_of_the_index_is_enough_and_mends_the_other(solo: Box) -> None:
+    cell(solo, "a = 1")
+    for damage in "echo >>index", "rm index.copy", "sed -i '1s/1/9/' index":
+        solo.sh(f"cd {FOLDER}; {damage}")
+        after = cell(solo, "print(a)")
+        assert (after["stdout"], after["lost"]) == ("1\n", {})
+
+
+def test_a_value_that_a_cell_gave_to_a_module_keeps_its_contents(solo: Box) -> None:
+    source = """
+import mimetypes, sys
+sys.argv = arguments = ["train", "--fast"]
+mimetypes.suffix_map = table = {"a": [1]}
+"""
+    cell(solo, source)
+    assert cell(solo, "arguments, table")["text"] == "(['train', '--fast'], {'a': [1]})"
 
 
 @pytest.mark.parametrize(
     ("damage", "reason"),
-    [("echo >>index", "damaged"), ("rm index", "damaged"), ("sed -i '1s/1/9/' index", "format")],
+    [
+        ("sed -i 2d index*", "damaged"),
+        ("rm index*", "damaged"),
+        ("sed -i '1s/1/9/' index*", "format"),
+    ],
 )
 def test_without_a_usable_index_each_variable_is_lost(solo: Box, damage: str, reason: str) -> None:
     cell(solo, "a, b = 1, 2")
@@ -103,10 +126,11 @@ headers = {"shared": shared, "key": "Bearer " + token}
 wide = numpy.array([token] * 5000)
 column = numpy.array([token] * 5000, object)
 def read(): return os.environ["TOKEN"]
+globals()[token] = 1
 token * 100_000
 """
     result = cell(solo, source, "--secret=TOKEN")
-    lost = ["token", "headers", "wide", "column"]
+    lost = ["token", "headers", "wide", "column", "***"]
     assert result["lost"] == dict.fromkeys(lost, "a value that holds a secret")
     assert "canary" not in result["text"] and "value" not in result["text"]
     assert not solo.stores(SECRET) and not solo.stores("\0\0\0".join(SECRET))
@@ -128,6 +152,27 @@ print("no newline", end="")
     assert cell(solo, killed_while_saving, code=137)["stdout"] == "no newline"
     assert cell(solo, "n")["text"] == "2"
     assert solo.sh(f"find {FOLDER} -size +100k")["stdout"] == ""
+
+
+def test_a_replaced_builtin_or_a_failing_method_costs_no_other_variable(solo: Box) -> None:
+    source = """
+import builtins
+class Unsavable:
+    def __reduce__(self): raise GeneratorExit
+class Unloadable:
+    def __getstate__(self): return 1
+    def __setstate__(self, state): raise GeneratorExit
+first, second, n = Unsavable(), Unloadable(), 1
+builtins.open = builtins.sorted = None
+"""
+    assert cell(solo, source)["lost"].keys() == {"first"}
+    after = cell(solo, "n")
+    assert (after["text"], after["lost"].keys()) == ("1", {"second"})
+
+
+def test_a_failed_import_of_a_library_shows_only_the_cell_and_the_library(solo: Box) -> None:
+    failed = cell(solo, "open('pandas.py', 'w').write('1 / 0')\nimport pandas", code=1)
+    assert failed["exception"]["traceback"].count('File "') == 2
 
 
 def test_a_forked_child_neither_reports_nor_saves(solo: Box) -> None:

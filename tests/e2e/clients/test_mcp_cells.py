@@ -8,6 +8,7 @@ import pytest
 
 from harness import Box
 from mcp_client import McpClient, kinds
+from notebooks import need_modules
 
 
 @pytest.mark.parametrize("flags", [[], ["--session"]])
@@ -32,6 +33,56 @@ def test_cells_keep_variables_and_say_little(solo: Box, flags: list[str]) -> Non
         assert "as they were" in killed["note"]
         long = model.use("run_cell", code="'a' + 'x' * 50000 + 'z'")["value"]
         assert long.startswith("'ax") and long.endswith("xz'") and len(long) < 9000
+
+
+NAMESPACE = """
+import dataclasses, numpy, pandas, random, sys
+random.seed(1)
+rng = numpy.random.default_rng(1)
+frame = pandas.DataFrame({"n": range(3000), "word": [f"w{n % 7}" for n in range(3000)]})
+frame["half"] = frame.n / 2
+words = set(frame.word)
+@dataclasses.dataclass
+class Point:
+    pair: tuple
+def greet(): return "hello there"
+rows = [Point((n, words)) for n in range(3)]
+x = 1
+"""
+
+
+@pytest.mark.parametrize("flags", [[], ["--session"]])
+def test_a_cell_that_only_looks_is_no_step(solo: Box, flags: list[str]) -> None:
+    need_modules("pandas")
+    looks = [
+        "print(frame.describe(), rng, words, greet())\nframe.head()",
+        "!true\ngreet(), rows[0], rows[1].pair, frame['word'], len(rows)",
+    ]
+    with contextlib.closing(McpClient(solo, "-c", "c", *flags)) as model:
+        for code in NAMESPACE, "x = 2", *looks:
+            model.use("run_cell", code=code)
+        model.use("run_cell", fails=True, code="rows[9]")
+        model.use("rollback")
+        assert model.use("run_cell", code="x")["value"] == "1"
+
+
+@pytest.mark.parametrize("flags", [[], ["--session"]])
+def test_a_cell_that_changes_something_without_assigning_is_a_step(
+    solo: Box, flags: list[str]
+) -> None:
+    changes = [
+        "rows.append(1)",
+        "random.random()",
+        "held.__setitem__(0, copy)",
+        "os.chdir('/tmp')",
+        "del copy",
+    ]
+    with contextlib.closing(McpClient(solo, "-c", "c", *flags)) as model:
+        model.use("run_cell", code="import os, random; rows, copy = [], [2]; held = [[2]]")
+        for code in changes:
+            model.use("run_cell", code=code)
+        model.use("rollback", step=f"~{len(changes)}")
+        assert model.use("run_cell", code="rows")["value"] == "[]"
 
 
 def test_a_cell_shows_pictures_and_links_to_other_outputs(solo: Box) -> None:
