@@ -62,10 +62,11 @@ static size_t after_last_separator(const struct secret_search *search, const str
 {
     bool is_usual = strspn(search->value, KEY_CHARACTERS) == search->size;
     size_t at = held->size;
-    while (at > from &&
-           (is_usual ? memchr(KEY_CHARACTERS, held->data[at - 1], strlen(KEY_CHARACTERS)) != NULL
-                     : held->data[at - 1] != '\n'))
-        at--;
+    for (; at > from; at--) {
+        char byte = held->data[at - 1];
+        if (is_usual ? !byte || !strchr(KEY_CHARACTERS, byte) : byte == '\n')
+            break;
+    }
     return at;
 }
 

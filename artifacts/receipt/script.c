@@ -88,7 +88,7 @@ static void take_word(const char **at, struct buffer *word)
     const char *start = *at;
     for (char quote = 0; **at && (quote || *at == start || !strchr(WORD_ENDS, **at)); ++*at) {
         if (quote ? **at == quote : **at == '\'' || **at == '"') {
-            quote = quote ? 0 : **at;
+            quote = (char)(quote ? 0 : **at);
             continue;
         }
         *at += **at == '\\' && quote != '\'' && (*at)[1];

@@ -151,7 +151,7 @@ int resources_read(struct mcp_call *call, json_t **result, struct error *err)
     OWNED_LOCATION found = {0};
     OWNED_BUFFER bytes = {0};
     OWNED_BUFFER type = {0};
-    struct object object;
+    struct object object = {0};
     if (locate(call->broker, uri, &found, &object, &type, err) < 0) {
         if (err->kind == ERROR_NOT_FOUND && !methods_since(call, FIRST_WITHOUT_HANDSHAKE))
             call->code = RPC_NO_SUCH_RESOURCE;

@@ -53,10 +53,10 @@ static int describe_step(const struct broker *broker, const struct entry *entry,
             return 0;
         buffer_printf(to, "(pruned)");
         return missing_content_tolerate(broker, entry, &script.digest, err);
-    } else if (describe_summary(broker, entry, &details, err) == 0) {
-        describe_command(details, WHAT_BYTES, to);
     } else {
-        return -1;
+        if (describe_summary(broker, entry, &details, err) < 0)
+            return -1;
+        describe_command(details, WHAT_BYTES, to);
     }
     return 0;
 }

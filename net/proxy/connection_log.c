@@ -106,15 +106,14 @@ void connection_logs_await_sent(unsigned max_ms)
     any_is_sending("the run ended before the server took all that was sent");
 }
 
-bool connection_logs_hold(void)
+void connection_logs_hold(void)
 {
     journal.holds++;
-    return true;
 }
 
-void connection_logs_release(const bool *held)
+void connection_logs_release(void)
 {
-    journal.holds -= *held;
+    journal.holds--;
 }
 
 void connection_logs_exit(int code)

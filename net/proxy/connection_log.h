@@ -27,10 +27,10 @@ void connection_logs_start(const struct egress_rules *egress_rules);
 /* Waits up to `max_ms` until no open log is `sending`. Any log that is still sending then gets a
  * reason that says so. */
 void connection_logs_await_sent(unsigned max_ms);
-/* Makes connection_logs_await_sent wait, while a thread finds out whether it has something to log.
- * Pass the result to connection_logs_release. */
-bool connection_logs_hold(void);
-void connection_logs_release(const bool *held);
+/* Between these two calls connection_logs_await_sent waits, so that a thread can find out whether
+ * it has something to log. */
+void connection_logs_hold(void);
+void connection_logs_release(void);
 /* Closes every open log, and exits the process. */
 _Noreturn void connection_logs_exit(int code);
 

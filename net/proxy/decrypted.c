@@ -58,12 +58,15 @@ int decrypted_accept(struct connector *connector, const struct host *host, struc
 {
     struct client *client = connector->client;
     /* A client that gives up ends its run at once, and the log should still have the reason. */
-    OWNED(connection_logs_release) bool held = connection_logs_hold();
-    if (client_confirm_tunnel(client, err) < 0)
-        return -1;
-    client->tunnel_host = *host;
-    const char *failure = await_request(client, host);
-    return failure ? log_no_request(connector->egress_rules, host, failure, err) : 1;
+    connection_logs_hold();
+    int result = client_confirm_tunnel(client, err);
+    if (result == 0) {
+        client->tunnel_host = *host;
+        const char *failure = await_request(client, host);
+        result = failure ? log_no_request(connector->egress_rules, host, failure, err) : 1;
+    }
+    connection_logs_release();
+    return result;
 }
 
 /* Reads the URL of a request within a tunnel, which may name no other host than the tunnel's. */
