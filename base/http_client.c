@@ -1,14 +1,13 @@
 #include "base/http_client.h"
 
 #include <ctype.h>
-#include <curl/curl.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"
 #include "base/env_var.h"
 #include "base/json_text.h"
-#include "base/shared_library.h"
+#include "base/libcurl.h"
 
 enum {
     HEAD_BYTES = 128 * 1024,
@@ -16,33 +15,10 @@ enum {
     ANSWER_BYTES = 16 * 1024 * 1024,
 };
 
-/* clang-format off */
-#define EACH_FUNCTION(DO) \
-    DO(global_init) DO(easy_init) DO(easy_cleanup) DO(easy_reset) DO(easy_setopt) \
-    DO(easy_perform) DO(easy_getinfo) DO(easy_strerror) DO(slist_append) DO(slist_free_all) \
-    DO(easy_send) DO(easy_recv)
-/* clang-format on */
-
-static struct {
-#define DECLARE(name) __typeof__(curl_##name) *name;
-    EACH_FUNCTION(DECLARE)
-} curl;
-
 struct http {
     CURL *handle;
     char problem[CURL_ERROR_SIZE];
 };
-
-static bool init_curl(void)
-{
-    return curl.global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK;
-}
-
-#define SYMBOL(name) "curl_" #name "\0"
-static struct shared_library library = {.files = "libcurl.so.4\0",
-                                        .functions = EACH_FUNCTION(SYMBOL),
-                                        .table = &curl,
-                                        .init = init_curl};
 
 bool http_insecure_is_allowed(void)
 {
@@ -51,16 +27,16 @@ bool http_insecure_is_allowed(void)
 
 int http_open(struct http **http, struct error *err)
 {
-    if (shared_library_load(&library, err) < 0)
-        return error_set(err, ERROR_REFUSED, "cannot load libcurl.so.4; install libcurl");
+    if (libcurl_load(err) < 0)
+        return -1;
     *http = calloc(1, sizeof **http);
-    return *http && ((*http)->handle = curl.easy_init()) ? 0 : error_memory(err);
+    return *http && ((*http)->handle = libcurl.easy_init()) ? 0 : error_memory(err);
 }
 
 void http_close(struct http **http)
 {
     if (*http)
-        curl.easy_cleanup((*http)->handle);
+        libcurl.easy_cleanup((*http)->handle);
     free(TAKE(*http));
 }
 
@@ -102,8 +78,8 @@ struct http_transfer {
 /* Resets the handle too, so that it keeps no pointers to freed memory. */
 static void transfer_free(struct http_transfer *transfer)
 {
-    curl.easy_reset(transfer->http->handle);
-    curl.slist_free_all(transfer->headers);
+    libcurl.easy_reset(transfer->http->handle);
+    libcurl.slist_free_all(transfer->headers);
     free(transfer->json_text);
 }
 
@@ -122,7 +98,7 @@ static size_t on_body(char *data, size_t one, size_t size, void *context)
 {
     struct http_transfer *transfer = context;
     struct http_call *call = transfer->call;
-    curl.easy_getinfo(transfer->http->handle, CURLINFO_RESPONSE_CODE, &call->status);
+    libcurl.easy_getinfo(transfer->http->handle, CURLINFO_RESPONSE_CODE, &call->status);
     if (http_succeeded(call)) {
         transfer->stopped = sink_write(&transfer->to, data, size, transfer->err) < 0;
         return transfer->stopped ? 0 : size;
@@ -146,7 +122,7 @@ static bool add_header(struct http_transfer *transfer, const char *prefix, const
     OWNED_BUFFER line = {0};
     buffer_printf(&line, "%s%s", prefix, value);
     struct curl_slist *longer =
-        line.failed ? NULL : curl.slist_append(transfer->headers, line.data);
+        line.failed ? NULL : libcurl.slist_append(transfer->headers, line.data);
     transfer->headers = longer ?: transfer->headers;
     return longer;
 }
@@ -163,27 +139,27 @@ static bool set_headers(struct http_transfer *transfer)
     for (const char *line = NULL; added && (line = buffer_next_item(lines, line));)
         added = add_header(transfer, "", line);
     return added &&
-           !curl.easy_setopt(transfer->http->handle, CURLOPT_HTTPHEADER, transfer->headers);
+           !libcurl.easy_setopt(transfer->http->handle, CURLOPT_HTTPHEADER, transfer->headers);
 }
 
 /* Unless the call names a key or an authority, this reads the same variables as net/proxy. */
 static bool set_trust(CURL *handle, const struct http_call *call)
 {
     if (call->pin)
-        return !(curl.easy_setopt(handle, CURLOPT_PINNEDPUBLICKEY, call->pin) ||
-                 curl.easy_setopt(handle, CURLOPT_SSL_VERIFYPEER, 0L) ||
-                 curl.easy_setopt(handle, CURLOPT_SSL_VERIFYHOST, 0L) ||
-                 curl.easy_setopt(handle, CURLOPT_CAINFO, NULL));
+        return !(libcurl.easy_setopt(handle, CURLOPT_PINNEDPUBLICKEY, call->pin) ||
+                 libcurl.easy_setopt(handle, CURLOPT_SSL_VERIFYPEER, 0L) ||
+                 libcurl.easy_setopt(handle, CURLOPT_SSL_VERIFYHOST, 0L) ||
+                 libcurl.easy_setopt(handle, CURLOPT_CAINFO, NULL));
     if (call->authority) {
         struct curl_blob pem = {call->authority->data, call->authority->size, CURL_BLOB_COPY};
-        return !(curl.easy_setopt(handle, CURLOPT_CAINFO_BLOB, &pem) ||
-                 curl.easy_setopt(handle, CURLOPT_CAINFO, NULL) ||
-                 curl.easy_setopt(handle, CURLOPT_CAPATH, NULL));
+        return !(libcurl.easy_setopt(handle, CURLOPT_CAINFO_BLOB, &pem) ||
+                 libcurl.easy_setopt(handle, CURLOPT_CAINFO, NULL) ||
+                 libcurl.easy_setopt(handle, CURLOPT_CAPATH, NULL));
     }
     const char *bundle = env_var_get("CURL_CA_BUNDLE") ?: env_var_get("SSL_CERT_FILE");
     const char *folder = env_var_get("SSL_CERT_DIR");
-    return !(bundle && curl.easy_setopt(handle, CURLOPT_CAINFO, bundle)) &&
-           !(folder && curl.easy_setopt(handle, CURLOPT_CAPATH, folder));
+    return !(bundle && libcurl.easy_setopt(handle, CURLOPT_CAINFO, bundle)) &&
+           !(folder && libcurl.easy_setopt(handle, CURLOPT_CAPATH, folder));
 }
 
 static bool set_upload(CURL *handle, FILE *file)
@@ -191,9 +167,9 @@ static bool set_upload(CURL *handle, FILE *file)
     struct stat status;
     return !file ||
            !(fseek(file, 0, SEEK_SET) < 0 || fstat(fileno(file), &status) < 0 ||
-             curl.easy_setopt(handle, CURLOPT_UPLOAD, 1L) ||
-             curl.easy_setopt(handle, CURLOPT_READDATA, file) ||
-             curl.easy_setopt(handle, CURLOPT_INFILESIZE_LARGE, (curl_off_t)status.st_size));
+             libcurl.easy_setopt(handle, CURLOPT_UPLOAD, 1L) ||
+             libcurl.easy_setopt(handle, CURLOPT_READDATA, file) ||
+             libcurl.easy_setopt(handle, CURLOPT_INFILESIZE_LARGE, (curl_off_t)status.st_size));
 }
 
 static bool set_body(struct http_transfer *transfer)
@@ -202,11 +178,11 @@ static bool set_body(struct http_transfer *transfer)
     CURL *handle = transfer->http->handle;
     if (call->json)
         return (transfer->json_text = json_dumps(call->json, JSON_COMPACT)) &&
-               !curl.easy_setopt(handle, CURLOPT_POSTFIELDS, transfer->json_text);
+               !libcurl.easy_setopt(handle, CURLOPT_POSTFIELDS, transfer->json_text);
     if (call->body)
         return !(call->body->failed ||
-                 curl.easy_setopt(handle, CURLOPT_POSTFIELDS, buffer_text(call->body)) ||
-                 curl.easy_setopt(handle, CURLOPT_POSTFIELDSIZE, (long)call->body->size));
+                 libcurl.easy_setopt(handle, CURLOPT_POSTFIELDS, buffer_text(call->body)) ||
+                 libcurl.easy_setopt(handle, CURLOPT_POSTFIELDSIZE, (long)call->body->size));
     return set_upload(handle, call->upload);
 }
 
@@ -216,28 +192,29 @@ static bool set_options(struct http_transfer *transfer)
     CURL *handle = transfer->http->handle;
     OWNED_BUFFER url = {0};
     buffer_printf(&url, "%s%s", call->url, call->path ?: "");
-    return !(url.failed || curl.easy_setopt(handle, CURLOPT_URL, url.data) ||
-             curl.easy_setopt(handle, CURLOPT_PROTOCOLS_STR, "http,https") ||
-             curl.easy_setopt(handle, CURLOPT_CUSTOMREQUEST, call->method) ||
-             curl.easy_setopt(handle, CURLOPT_NOBODY, (long)(strcmp(call->method, "HEAD") == 0)) ||
-             curl.easy_setopt(handle, CURLOPT_UNIX_SOCKET_PATH, call->socket) ||
-             curl.easy_setopt(handle, CURLOPT_PROXY, call->direct ? "" : NULL) ||
-             curl.easy_setopt(handle, CURLOPT_USERAGENT, "outseal/" OUTSEAL_VERSION) ||
-             curl.easy_setopt(handle, CURLOPT_NOSIGNAL, 1L) ||
-             curl.easy_setopt(handle, CURLOPT_CONNECTTIMEOUT, (long)call->stall_timeout_s) ||
-             curl.easy_setopt(handle, CURLOPT_TIMEOUT_MS, (long)call->max_ms) ||
-             curl.easy_setopt(handle, CURLOPT_LOW_SPEED_TIME,
-                              call->waits ? 0L : (long)call->stall_timeout_s) ||
-             curl.easy_setopt(handle, CURLOPT_TCP_KEEPALIVE, (long)call->waits) ||
-             curl.easy_setopt(handle, CURLOPT_LOW_SPEED_LIMIT, 100L) ||
-             curl.easy_setopt(handle, CURLOPT_ERRORBUFFER, transfer->http->problem) ||
-             curl.easy_setopt(handle, CURLOPT_NOPROGRESS, (long)!call->cancel_fd) ||
-             curl.easy_setopt(handle, CURLOPT_XFERINFOFUNCTION, on_progress) ||
-             curl.easy_setopt(handle, CURLOPT_XFERINFODATA, transfer) ||
-             curl.easy_setopt(handle, CURLOPT_HEADERFUNCTION, on_header) ||
-             curl.easy_setopt(handle, CURLOPT_HEADERDATA, transfer) ||
-             curl.easy_setopt(handle, CURLOPT_WRITEFUNCTION, on_body) ||
-             curl.easy_setopt(handle, CURLOPT_WRITEDATA, transfer)) &&
+    return !(url.failed || libcurl.easy_setopt(handle, CURLOPT_URL, url.data) ||
+             libcurl.easy_setopt(handle, CURLOPT_PROTOCOLS_STR, "http,https") ||
+             libcurl.easy_setopt(handle, CURLOPT_CUSTOMREQUEST, call->method) ||
+             libcurl.easy_setopt(handle, CURLOPT_NOBODY,
+                                 (long)(strcmp(call->method, "HEAD") == 0)) ||
+             libcurl.easy_setopt(handle, CURLOPT_UNIX_SOCKET_PATH, call->socket) ||
+             libcurl.easy_setopt(handle, CURLOPT_PROXY, call->direct ? "" : NULL) ||
+             libcurl.easy_setopt(handle, CURLOPT_USERAGENT, "outseal/" OUTSEAL_VERSION) ||
+             libcurl.easy_setopt(handle, CURLOPT_NOSIGNAL, 1L) ||
+             libcurl.easy_setopt(handle, CURLOPT_CONNECTTIMEOUT, (long)call->stall_timeout_s) ||
+             libcurl.easy_setopt(handle, CURLOPT_TIMEOUT_MS, (long)call->max_ms) ||
+             libcurl.easy_setopt(handle, CURLOPT_LOW_SPEED_TIME,
+                                 call->waits ? 0L : (long)call->stall_timeout_s) ||
+             libcurl.easy_setopt(handle, CURLOPT_TCP_KEEPALIVE, (long)call->waits) ||
+             libcurl.easy_setopt(handle, CURLOPT_LOW_SPEED_LIMIT, 100L) ||
+             libcurl.easy_setopt(handle, CURLOPT_ERRORBUFFER, transfer->http->problem) ||
+             libcurl.easy_setopt(handle, CURLOPT_NOPROGRESS, (long)!call->cancel_fd) ||
+             libcurl.easy_setopt(handle, CURLOPT_XFERINFOFUNCTION, on_progress) ||
+             libcurl.easy_setopt(handle, CURLOPT_XFERINFODATA, transfer) ||
+             libcurl.easy_setopt(handle, CURLOPT_HEADERFUNCTION, on_header) ||
+             libcurl.easy_setopt(handle, CURLOPT_HEADERDATA, transfer) ||
+             libcurl.easy_setopt(handle, CURLOPT_WRITEFUNCTION, on_body) ||
+             libcurl.easy_setopt(handle, CURLOPT_WRITEDATA, transfer)) &&
            set_headers(transfer) && set_trust(handle, call) && set_body(transfer);
 }
 
@@ -256,7 +233,7 @@ static int explain(const struct http *http, struct http_call *call, CURLcode cod
     error_record(err, ERROR_SYSTEM, "%s",
                  code == CURLE_WRITE_ERROR ? "its answer is too long"
                  : http->problem[0]        ? http->problem
-                                           : curl.easy_strerror(code));
+                                           : libcurl.easy_strerror(code));
     if (code == CURLE_PEER_FAILED_VERIFICATION && call->authority)
         return error_advise(err, "give the authority that signed its certificate");
     if (code == CURLE_PEER_FAILED_VERIFICATION)
@@ -264,7 +241,7 @@ static int explain(const struct http *http, struct http_call *call, CURLcode cod
                                      ? "if it has a private authority, set CURL_CA_BUNDLE to that"
                                      : "if it has a private authority, set SSL_CERT_FILE to that");
     long cause = 0;
-    curl.easy_getinfo(http->handle, CURLINFO_OS_ERRNO, &cause);
+    libcurl.easy_getinfo(http->handle, CURLINFO_OS_ERRNO, &cause);
     err->code = (int)cause;
     return -1;
 }
@@ -279,14 +256,14 @@ int http_perform(struct http *http, struct http_call *call, struct error *err)
                                      .err = err};
     if (!set_options(&transfer))
         return error_set(err, ERROR_SYSTEM, "libcurl cannot be set up for this request");
-    CURLcode code = curl.easy_perform(http->handle);
+    CURLcode code = libcurl.easy_perform(http->handle);
     if (transfer.stopped)
         return -1;
     if (code != CURLE_OK)
         return explain(http, call, code, err);
     const char *location = NULL;
-    curl.easy_getinfo(http->handle, CURLINFO_RESPONSE_CODE, &call->status);
-    curl.easy_getinfo(http->handle, CURLINFO_REDIRECT_URL, &location);
+    libcurl.easy_getinfo(http->handle, CURLINFO_RESPONSE_CODE, &call->status);
+    libcurl.easy_getinfo(http->handle, CURLINFO_REDIRECT_URL, &location);
     if (call->refusal.size > 0)
         call->refusal_json = json_loads(call->refusal.data, 0, NULL);
     buffer_printf(&call->location, "%s", location ?: "");
@@ -298,13 +275,13 @@ int http_connect(struct http *http, struct http_call *call, struct error *err)
     /* The handle is not reset afterwards, since it would then refuse to transfer. */
     struct http_transfer transfer = {.http = http, .call = call, .err = err};
     curl_socket_t socket = -1;
-    if (!set_options(&transfer) || curl.easy_setopt(http->handle, CURLOPT_CONNECT_ONLY, 1L) ||
-        curl.easy_setopt(http->handle, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1))
+    if (!set_options(&transfer) || libcurl.easy_setopt(http->handle, CURLOPT_CONNECT_ONLY, 1L) ||
+        libcurl.easy_setopt(http->handle, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1))
         return error_set(err, ERROR_SYSTEM, "libcurl cannot be set up for this request");
-    CURLcode code = curl.easy_perform(http->handle);
+    CURLcode code = libcurl.easy_perform(http->handle);
     if (code != CURLE_OK)
         return explain(http, call, code, err);
-    curl.easy_getinfo(http->handle, CURLINFO_ACTIVESOCKET, &socket);
+    libcurl.easy_getinfo(http->handle, CURLINFO_ACTIVESOCKET, &socket);
     return socket < 0 ? error_set(err, ERROR_SYSTEM, "the connection was closed") : socket;
 }
 
@@ -312,8 +289,8 @@ ssize_t http_transfer_bytes(void *http, bool sends, void *data, size_t size)
 {
     CURL *handle = ((struct http *)http)->handle;
     size_t done = 0;
-    CURLcode code = sends ? curl.easy_send(handle, data, size, &done)
-                          : curl.easy_recv(handle, data, size, &done);
+    CURLcode code = sends ? libcurl.easy_send(handle, data, size, &done)
+                          : libcurl.easy_recv(handle, data, size, &done);
     errno = code == CURLE_AGAIN ? EAGAIN : ECONNRESET;
     return code == CURLE_OK ? (ssize_t)done : -1;
 }

@@ -1,6 +1,5 @@
 /* Makes Outseal's own HTTP requests: to a registry, a Docker daemon, a cluster or another Outseal
- * server. Requests from the code in a container go through net/proxy instead. libcurl is loaded by
- * the first http_open, because loading it takes as long as starting a container. */
+ * server. Requests from the code in a container go through net/proxy instead. */
 #pragma once
 
 #include <jansson.h>

@@ -15,8 +15,7 @@ add_library(outseal_net_rules STATIC
 target_link_libraries(outseal_net_rules PUBLIC outseal_base
     PRIVATE PkgConfig::libcrypto PkgConfig::zlib)
 
-# Loading libcurl takes as long as starting a container, so only the proxy is linked to it. The
-# proxy is embedded in outseal, as the init is.
+# The proxy is embedded in outseal, as the init is.
 add_executable(outseal_net_proxy
     proxy/authority.c
     proxy/certificates.c
@@ -32,8 +31,7 @@ add_executable(outseal_net_proxy
     proxy/server.c
     proxy/transfer.c
     proxy/tunnel.c)
-target_link_libraries(outseal_net_proxy PRIVATE outseal_net_rules PkgConfig::libcurl
-    PkgConfig::libssl PkgConfig::libcrypto PkgConfig::jansson Threads::Threads)
+target_link_libraries(outseal_net_proxy PRIVATE outseal_net_rules PkgConfig::libssl PkgConfig::libcrypto PkgConfig::jansson Threads::Threads)
 target_link_options(outseal_net_proxy PRIVATE LINKER:--strip-debug)
 
 add_library(outseal_net STATIC

@@ -114,7 +114,7 @@ int egress_await_ready(struct egress *egress, struct buffer *authority, struct e
     }
     if (egress_stop(egress, err) == 0)
         error_record(err, ERROR_SYSTEM, "the network helper did not start");
-    return strstr(err->message, "shared librar") ? error_advise(err, "install libcurl") : -1;
+    return -1;
 }
 
 int egress_serve(struct egress *egress, int listener, struct error *err)

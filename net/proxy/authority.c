@@ -130,7 +130,12 @@ static void prepare_server(void)
     if (!server_context)
         return;
     SSL_CTX_set_min_proto_version(server_context, TLS1_2_VERSION);
-    SSL_CTX_set_options(server_context, SSL_OP_NO_RENEGOTIATION | SSL_OP_NO_TICKET);
+    SSL_CTX_set_options(server_context, SSL_OP_NO_RENEGOTIATION | SSL_OP_NO_TICKET |
+                                            SSL_OP_CIPHER_SERVER_PREFERENCE);
+    /* The first of these is the quickest, and the connection never leaves the machine. */
+    SSL_CTX_set_ciphersuites(
+        server_context,
+        "TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384:TLS_CHACHA20_POLY1305_SHA256");
     SSL_CTX_set_session_cache_mode(server_context, SSL_SESS_CACHE_OFF);
     SSL_CTX_set_num_tickets(server_context, 0);
     SSL_CTX_set_alpn_select_cb(server_context, choose_protocol, NULL);

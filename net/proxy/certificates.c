@@ -10,25 +10,25 @@
 #include "base/io.h"
 #include "base/units.h"
 
+#define MAX_BUNDLE_BYTES (16 * MIB)
+
 static struct buffer bundle;
+static bool has_own_bundle;
 static const char *folder;
 static X509_STORE *trusted;
 
 int certificates_read(struct buffer *paths, struct error *err)
 {
-    const curl_version_info_data *built = curl_version_info(CURLVERSION_NOW);
-    if (!built->ssl_version || strncmp(built->ssl_version, "OpenSSL", strlen("OpenSSL")) != 0)
-        return error_set(err, ERROR_REFUSED,
-                         "this libcurl does not use OpenSSL; install one that does");
-    folder = env_var_get("SSL_CERT_DIR") ?: built->capath;
+    folder = env_var_get("SSL_CERT_DIR");
     for (const char *at = folder ?: ""; *(at += strspn(at, ":")); at += strcspn(at, ":")) {
         buffer_append(paths, at, strcspn(at, ":"));
         buffer_append_item(paths, "");
     }
 
     const char *name = env_var_get("CURL_CA_BUNDLE") ? "CURL_CA_BUNDLE" : "SSL_CERT_FILE";
-    const char *path = env_var_get(name) ?: built->cainfo;
-    if (path && io_read_file(AT_FDCWD, path, 16 * MIB, &bundle, err) < 0 && env_var_get(name))
+    has_own_bundle = env_var_get(name);
+    if (has_own_bundle &&
+        io_read_file(AT_FDCWD, env_var_get(name), MAX_BUNDLE_BYTES, &bundle, err) < 0)
         return error_wrap(err, "$%s", name);
     return buffer_check(paths, err);
 }
@@ -36,6 +36,10 @@ int certificates_read(struct buffer *paths, struct error *err)
 /* A certificate that fails to load is simply not trusted. */
 static void parse(void)
 {
+    const curl_version_info_data *built = libcurl.version_info(CURLVERSION_NOW);
+    folder = folder ?: built->capath;
+    if (!has_own_bundle && built->cainfo)
+        io_read_file(AT_FDCWD, built->cainfo, MAX_BUNDLE_BYTES, &bundle, &(struct error){0});
     trusted = X509_STORE_new();
     if (!trusted)
         return;
@@ -59,12 +63,21 @@ static CURLcode use_trusted(CURL *curl, void *context, void *unused)
     return CURLE_OK;
 }
 
+int certificates_check_libcurl(struct error *err)
+{
+    const char *library = libcurl.version_info(CURLVERSION_NOW)->ssl_version ?: "";
+    if (strncmp(library, "OpenSSL", strlen("OpenSSL")) == 0)
+        return 0;
+    return error_set(err, ERROR_REFUSED,
+                     "this libcurl does not use OpenSSL; install one that does");
+}
+
 bool certificates_attach(CURL *curl)
 {
     static const CURLoption own[] = {CURLOPT_CAINFO, CURLOPT_CAPATH, CURLOPT_PROXY_CAINFO,
                                      CURLOPT_PROXY_CAPATH};
     for (size_t i = 0; i < COUNT_OF(own); i++)
-        if (curl_easy_setopt(curl, own[i], NULL) != CURLE_OK)
+        if (libcurl.easy_setopt(curl, own[i], NULL) != CURLE_OK)
             return false;
-    return curl_easy_setopt(curl, CURLOPT_SSL_CTX_FUNCTION, use_trusted) == CURLE_OK;
+    return libcurl.easy_setopt(curl, CURLOPT_SSL_CTX_FUNCTION, use_trusted) == CURLE_OK;
 }

@@ -5,11 +5,12 @@
  * parse a copy for each connection, which costs over a MiB and tens of milliseconds. */
 #pragma once
 
-#include <curl/curl.h>
-
 #include "base/buffer.h"
+#include "base/libcurl.h"
 
-/* Reads the bundle. Call this once, before privileges are dropped. The folders that must stay
- * readable are appended to the list `paths`. */
+/* Reads a bundle that a variable names. Call this once, before privileges are dropped. The folders
+ * that must stay readable are appended to the list `paths`. */
 int certificates_read(struct buffer *paths, struct error *err);
+/* Fails unless the libcurl that is loaded can be given those authorities. */
+int certificates_check_libcurl(struct error *err);
 bool certificates_attach(CURL *curl);

@@ -11,6 +11,7 @@
 enum {
     HEAD_TIMEOUT_MS = 30000, /* Idle connections must not keep others waiting. */
     LINGER_MS = 2000,
+    OUTPUT_BYTES = 132 * 1024,
 };
 
 static ssize_t receive_plain(int fd, void *to, size_t room, int timeout_ms)
@@ -72,7 +73,13 @@ bool client_start_tls(struct client *client, SSL *tls)
 {
     uint64_t deadline = clock_ms() + HEAD_TIMEOUT_MS;
     int size = (int)(client->end - client->start);
-    if (!(client->tls = tls) || !SSL_set_wfd(tls, client->fd))
+    if (!(client->tls = tls))
+        return false;
+    /* The records of one write are sent together. */
+    BIO *buffered = BIO_new(BIO_f_buffer());
+    SSL_set0_wbio(tls, buffered);
+    if (!buffered || !BIO_set_write_buffer_size(buffered, OUTPUT_BYTES) ||
+        !BIO_next(BIO_push(buffered, BIO_new_socket(client->fd, BIO_NOCLOSE))))
         return false;
     SSL_set0_rbio(tls, BIO_new(BIO_s_mem()));
     if (BIO_write(SSL_get_rbio(tls), client->input + client->start, size) != size)
@@ -90,7 +97,8 @@ static bool send_all(struct client *client, const void *data, size_t size)
     if (!client->tls)
         return io_write(client->fd, data, size) == 0;
     ERR_clear_error();
-    return SSL_write_ex(client->tls, data, size, &(size_t){0});
+    return SSL_write_ex(client->tls, data, size, &(size_t){0}) &&
+           BIO_flush(SSL_get_wbio(client->tls)) > 0;
 }
 
 static bool is_full(const struct client *client)

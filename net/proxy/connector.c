@@ -16,8 +16,11 @@ enum {
 
 void connector_free(struct connector *connector)
 {
-    curl_easy_cleanup(TAKE(connector->curl));
-    curl_slist_free_all(TAKE(connector->connect_to));
+    if (!connector->curl)
+        return;
+    libcurl.easy_cleanup(TAKE(connector->curl));
+    libcurl.multi_cleanup(TAKE(connector->multi));
+    libcurl.slist_free_all(TAKE(connector->connect_to));
 }
 
 static bool admits(struct connector *connector, const struct address *address)
@@ -124,36 +127,35 @@ static int watch_client(void *context, curl_off_t expected, curl_off_t received,
 
 static bool set_fixed_address(struct connector *connector, const struct fixed_address *fixed)
 {
-    curl_slist_free_all(TAKE(connector->connect_to));
+    libcurl.slist_free_all(TAKE(connector->connect_to));
     if (!fixed)
         return true;
     struct host literal = host_of_address(&fixed->address, connector->host.port);
     OWNED_BUFFER rule = {0};
     buffer_printf(&rule, "::%s", host_format(&literal).text);
-    connector->connect_to = rule.failed ? NULL : curl_slist_append(NULL, rule.data);
+    connector->connect_to = rule.failed ? NULL : libcurl.slist_append(NULL, rule.data);
     return connector->connect_to;
 }
 
 static bool set_options(struct connector *connector, const struct url *url, const char *proxy)
 {
     CURL *curl = connector->curl;
-    curl_easy_reset(curl);
-    return !(curl_easy_setopt(curl, CURLOPT_URL, url_format(url).text) ||
-             curl_easy_setopt(curl, CURLOPT_PATH_AS_IS, 1L) ||
-             curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https") ||
-             curl_easy_setopt(curl, CURLOPT_PROXY, proxy ? proxy : "") ||
-             curl_easy_setopt(curl, CURLOPT_NOPROXY, "") ||
-             curl_easy_setopt(curl, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L) ||
-             curl_easy_setopt(curl, CURLOPT_CONNECT_TO, connector->connect_to) ||
-             curl_easy_setopt(curl, CURLOPT_OPENSOCKETFUNCTION, open_socket) ||
-             curl_easy_setopt(curl, CURLOPT_OPENSOCKETDATA, connector) ||
-             curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, watch_client) ||
-             curl_easy_setopt(curl, CURLOPT_XFERINFODATA, connector) ||
-             curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L) ||
-             curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L) ||
-             curl_easy_setopt(curl, CURLOPT_MAXCONNECTS, 1L) ||
-             curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT_MS, (long)CONNECT_TIMEOUT_MS) ||
-             curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, connector->curl_error)) &&
+    libcurl.easy_reset(curl);
+    return !(libcurl.easy_setopt(curl, CURLOPT_URL, url_format(url).text) ||
+             libcurl.easy_setopt(curl, CURLOPT_PATH_AS_IS, 1L) ||
+             libcurl.easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https") ||
+             libcurl.easy_setopt(curl, CURLOPT_PROXY, proxy ? proxy : "") ||
+             libcurl.easy_setopt(curl, CURLOPT_NOPROXY, "") ||
+             libcurl.easy_setopt(curl, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L) ||
+             libcurl.easy_setopt(curl, CURLOPT_CONNECT_TO, connector->connect_to) ||
+             libcurl.easy_setopt(curl, CURLOPT_OPENSOCKETFUNCTION, open_socket) ||
+             libcurl.easy_setopt(curl, CURLOPT_OPENSOCKETDATA, connector) ||
+             libcurl.easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, watch_client) ||
+             libcurl.easy_setopt(curl, CURLOPT_XFERINFODATA, connector) ||
+             libcurl.easy_setopt(curl, CURLOPT_NOPROGRESS, 0L) ||
+             libcurl.easy_setopt(curl, CURLOPT_NOSIGNAL, 1L) ||
+             libcurl.easy_setopt(curl, CURLOPT_CONNECTTIMEOUT_MS, (long)CONNECT_TIMEOUT_MS) ||
+             libcurl.easy_setopt(curl, CURLOPT_ERRORBUFFER, connector->curl_error)) &&
            certificates_attach(curl);
 }
 
@@ -167,7 +169,6 @@ int connector_prepare(struct connector *connector, struct connection_log *log,
     if (!(fixed ? address_is_loopback(&fixed->address) : host_is_loopback(&url->host)))
         upstream_choose(&url->host, options.secure, &upstream);
     const char *proxy = upstream.data;
-    connector->curl = connector->curl ?: curl_easy_init();
     connector->log = log;
     connector->host = url->host;
     connector->explicit_grant = options.explicit_grant;
@@ -184,6 +185,9 @@ int connector_prepare(struct connector *connector, struct connection_log *log,
         connection_log_set(log, "proxied", json_true());
     if (connection_log_open(log, err) < 0)
         return -1;
+    if (libcurl_load(err) < 0 || certificates_check_libcurl(err) < 0)
+        return connection_log_fail(log, err, "%s", err->message);
+    connector->curl = connector->curl ?: libcurl.easy_init();
     if (upstream.failed || !connector->curl || !set_fixed_address(connector, fixed) ||
         !set_options(connector, url, proxy))
         return connection_log_fail(log, err, "libcurl cannot be set up for this");
@@ -205,14 +209,14 @@ int connector_explain(struct connector *connector, CURLcode code, struct error *
     if (!connector->proxied)
         return connection_log_fail(
             connector->log, err, "%s: %s", host_format(&connector->host).text,
-            connector->curl_error[0] ? connector->curl_error : curl_easy_strerror(code));
+            connector->curl_error[0] ? connector->curl_error : libcurl.easy_strerror(code));
 
     /* libcurl's own message may quote the proxy's URL, including its password. */
     long answer = 0;
-    curl_easy_getinfo(connector->curl, CURLINFO_HTTP_CONNECTCODE, &answer);
+    libcurl.easy_getinfo(connector->curl, CURLINFO_HTTP_CONNECTCODE, &answer);
     if (answer >= 300)
         return connection_log_fail(connector->log, err, "%s: the upstream proxy answered %ld",
                                    host_format(&connector->host).text, answer);
     return connection_log_fail(connector->log, err, "%s, through the upstream proxy: %s",
-                               host_format(&connector->host).text, curl_easy_strerror(code));
+                               host_format(&connector->host).text, libcurl.easy_strerror(code));
 }

@@ -4,8 +4,7 @@
  * for it, so a second DNS lookup cannot change it. An upstream proxy makes its own lookup. */
 #pragma once
 
-#include <curl/curl.h>
-
+#include "base/libcurl.h"
 #include "net/proxy/client.h"
 #include "net/proxy/connection_log.h"
 
@@ -20,6 +19,7 @@ struct connector {
     struct client *client; /* This is NULL for a download. */
 
     CURL *curl;
+    CURLM *multi; /* This keeps the connection between two transfers. */
     struct connection_log *log;
     struct host host;
     bool explicit_grant;

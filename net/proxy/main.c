@@ -6,6 +6,8 @@
 #include <stdio.h>
 #include <sys/prctl.h>
 
+#include "base/env_var.h"
+#include "base/libcurl.h"
 #include "base/units.h"
 #include "net/egress/proxy_protocol.h"
 #include "net/proxy/authority.h"
@@ -51,8 +53,10 @@ static int work(struct error *err)
     static struct proxy_config config;
     static struct egress_rules egress_rules;
     OWNED_BUFFER readable = {0};
-    if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK)
-        return error_set(err, ERROR_SYSTEM, "cannot set up libcurl");
+    /* Most runs make no request, so libcurl is loaded by the first. A libcurl in a folder of the
+     * user's choice would be out of reach by then. */
+    if (env_var_get("LD_LIBRARY_PATH") && libcurl_load(err) < 0)
+        return -1;
     if (read_config(&config, &egress_rules, err) < 0 || certificates_read(&readable, err) < 0 ||
         drop_privileges(config.id, &readable, err) < 0)
         return -1;

@@ -10,6 +10,8 @@
 enum {
     HEAD_BYTES = 128 * 1024,
     REDIRECT_BODY_BYTES = 1024 * 1024,
+    BATCH_BYTES = 112 * 1024,
+    POLL_MS = 1000,
 };
 
 struct transfer_progress {
@@ -20,6 +22,7 @@ struct transfer_progress {
     bool head_done;
     size_t uploaded; /* This counts the bytes of the transfer's `upload` that have been sent. */
     uint64_t body_size;
+    struct buffer batch; /* These bytes of the body have arrived, and have not been passed on. */
     struct masker masker;
     SHA256_CTX body_hash;
     bool stopped; /* A callback failed, and has filled in `err`. */
@@ -28,7 +31,8 @@ struct transfer_progress {
 
 static void progress_free(struct transfer_progress *progress)
 {
-    curl_slist_free_all(progress->headers);
+    libcurl.slist_free_all(progress->headers);
+    buffer_free(&progress->batch);
     masker_free(&progress->masker);
 }
 
@@ -103,7 +107,7 @@ static size_t on_upload(char *to, size_t one, size_t room, void *context)
 static int end_head(struct transfer_progress *progress, struct error *err)
 {
     struct transfer *transfer = progress->transfer;
-    curl_easy_getinfo(progress->connector->curl, CURLINFO_RESPONSE_CODE, &transfer->status);
+    libcurl.easy_getinfo(progress->connector->curl, CURLINFO_RESPONSE_CODE, &transfer->status);
     long status = transfer->status;
     if (status < 200) {
         buffer_truncate(&transfer->head, 0);
@@ -153,15 +157,25 @@ static int pass_masked(void *context, const void *data, size_t size, struct erro
     return transfer->redirected ? 0 : sink_write(&transfer->body, data, size, err);
 }
 
+static int pass_batch(struct transfer_progress *progress, struct error *err)
+{
+    struct sink masker = masker_sink(&progress->masker);
+    struct buffer *batch = &progress->batch;
+    if (buffer_check(batch, err) < 0 || sink_write(&masker, batch->data, batch->size, err) < 0)
+        return -1;
+    buffer_truncate(batch, 0);
+    return 0;
+}
+
 static int take_body(struct transfer_progress *progress, const char *data, size_t size,
                      struct error *err)
 {
     const struct transfer *transfer = progress->transfer;
-    struct sink masker = masker_sink(&progress->masker);
     progress->body_size += size;
     if (!progress->head_done || (transfer->redirected && progress->body_size > REDIRECT_BODY_BYTES))
         return error_set(err, ERROR_SYSTEM, "the response is malformed");
-    return sink_write(&masker, data, size, err);
+    buffer_append(&progress->batch, data, size);
+    return progress->batch.size < BATCH_BYTES ? 0 : pass_batch(progress, err);
 }
 
 static size_t on_body(char *data, size_t one, size_t size, void *context)
@@ -174,7 +188,7 @@ static size_t on_body(char *data, size_t one, size_t size, void *context)
 
 static bool add_header(struct transfer_progress *progress, const char *line)
 {
-    struct curl_slist *longer = curl_slist_append(progress->headers, line);
+    struct curl_slist *longer = libcurl.slist_append(progress->headers, line);
     progress->headers = longer ?: progress->headers;
     return longer;
 }
@@ -187,7 +201,7 @@ static bool set_headers(struct transfer_progress *progress)
         added = add_header(progress, line);
     /* Headers with no value only keep libcurl from adding its own. */
     return added && add_header(progress, "Accept:") && add_header(progress, "Expect:") &&
-           !curl_easy_setopt(progress->connector->curl, CURLOPT_HTTPHEADER, progress->headers);
+           !libcurl.easy_setopt(progress->connector->curl, CURLOPT_HTTPHEADER, progress->headers);
 }
 
 static bool set_body(CURL *curl, const struct transfer *transfer,
@@ -196,8 +210,8 @@ static bool set_body(CURL *curl, const struct transfer *transfer,
     curl_off_t size = transfer->upload   ? (curl_off_t)transfer->upload->size
                       : request->chunked ? -1
                                          : (curl_off_t)request->length;
-    return !(curl_easy_setopt(curl, CURLOPT_UPLOAD, 1L) ||
-             curl_easy_setopt(curl, CURLOPT_INFILESIZE_LARGE, size));
+    return !(libcurl.easy_setopt(curl, CURLOPT_UPLOAD, 1L) ||
+             libcurl.easy_setopt(curl, CURLOPT_INFILESIZE_LARGE, size));
 }
 
 static bool set_options(struct transfer_progress *progress)
@@ -211,20 +225,20 @@ static bool set_options(struct transfer_progress *progress)
     /* If a reused connection turns out to be dead, libcurl sends the request again. So only a
      * request that is safe to repeat may reuse a connection. */
     bool repeatable = (head || get) && !uploads;
-    return !(curl_easy_setopt(curl, CURLOPT_NOBODY, (long)head) ||
-             curl_easy_setopt(curl, CURLOPT_FRESH_CONNECT, (long)!repeatable) ||
-             curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, transfer->method) ||
-             curl_easy_setopt(curl, CURLOPT_ACCEPT_ENCODING,
-                              transfer_masks(transfer) ? "identity" : NULL) ||
-             curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, (long)transfer->timeout_ms) ||
-             curl_easy_setopt(curl, CURLOPT_PREREQFUNCTION, on_connected) ||
-             curl_easy_setopt(curl, CURLOPT_PREREQDATA, progress) ||
-             curl_easy_setopt(curl, CURLOPT_READFUNCTION, on_upload) ||
-             curl_easy_setopt(curl, CURLOPT_READDATA, progress) ||
-             curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, on_header) ||
-             curl_easy_setopt(curl, CURLOPT_HEADERDATA, progress) ||
-             curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_body) ||
-             curl_easy_setopt(curl, CURLOPT_WRITEDATA, progress)) &&
+    return !(libcurl.easy_setopt(curl, CURLOPT_NOBODY, (long)head) ||
+             libcurl.easy_setopt(curl, CURLOPT_FRESH_CONNECT, (long)!repeatable) ||
+             libcurl.easy_setopt(curl, CURLOPT_CUSTOMREQUEST, transfer->method) ||
+             libcurl.easy_setopt(curl, CURLOPT_ACCEPT_ENCODING,
+                                 transfer_masks(transfer) ? "identity" : NULL) ||
+             libcurl.easy_setopt(curl, CURLOPT_TIMEOUT_MS, (long)transfer->timeout_ms) ||
+             libcurl.easy_setopt(curl, CURLOPT_PREREQFUNCTION, on_connected) ||
+             libcurl.easy_setopt(curl, CURLOPT_PREREQDATA, progress) ||
+             libcurl.easy_setopt(curl, CURLOPT_READFUNCTION, on_upload) ||
+             libcurl.easy_setopt(curl, CURLOPT_READDATA, progress) ||
+             libcurl.easy_setopt(curl, CURLOPT_HEADERFUNCTION, on_header) ||
+             libcurl.easy_setopt(curl, CURLOPT_HEADERDATA, progress) ||
+             libcurl.easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_body) ||
+             libcurl.easy_setopt(curl, CURLOPT_WRITEDATA, progress)) &&
            set_headers(progress) && (!uploads || set_body(curl, transfer, &client->request));
 }
 
@@ -232,9 +246,9 @@ static bool set_login(CURL *curl, const struct url *url)
 {
     if (!url->login[0])
         return true;
-    char *plain = curl_easy_unescape(curl, url->login, 0, NULL);
-    bool set = plain && !curl_easy_setopt(curl, CURLOPT_USERPWD, plain);
-    curl_free(plain);
+    char *plain = libcurl.easy_unescape(curl, url->login, 0, NULL);
+    bool set = plain && !libcurl.easy_setopt(curl, CURLOPT_USERPWD, plain);
+    libcurl.free(plain);
     return set;
 }
 
@@ -246,6 +260,39 @@ static void note_digest(struct transfer_progress *progress)
     for (size_t i = 0; i < sizeof digest; i++)
         snprintf(hex + 2 * i, 3, "%02x", digest[i]);
     connection_log_set(progress->log, "sha256", json_string(hex));
+}
+
+/* libcurl gives the body in small pieces, and each write to the code wakes two processes. So the
+ * pieces are gathered for as long as the server has more ready, and are passed on before any wait.
+ */
+static CURLcode drive(struct transfer_progress *progress, CURLM *multi)
+{
+    int running;
+    while (!progress->stopped && libcurl.multi_perform(multi, &running) == CURLM_OK) {
+        int ready = 0;
+        if (running && libcurl.multi_poll(multi, NULL, 0, progress->batch.size > 0 ? 0 : POLL_MS,
+                                          &ready) != CURLM_OK)
+            break;
+        if (!ready && !progress->stopped)
+            progress->stopped = pass_batch(progress, progress->err) < 0;
+        const CURLMsg *ending = running ? NULL : libcurl.multi_info_read(multi, &(int){0});
+        if (!running)
+            return ending ? ending->data.result : CURLE_FAILED_INIT;
+    }
+    return CURLE_OUT_OF_MEMORY;
+}
+
+static CURLcode perform(struct transfer_progress *progress)
+{
+    struct connector *connector = progress->connector;
+    CURLM *multi = connector->multi = connector->multi ?: libcurl.multi_init();
+    if (!multi || libcurl.multi_setopt(multi, CURLMOPT_MAXCONNECTS, 1L) != CURLM_OK ||
+        libcurl.multi_add_handle(multi, connector->curl) != CURLM_OK)
+        return CURLE_OUT_OF_MEMORY;
+    CURLcode code = drive(progress, multi);
+    libcurl.easy_setopt(connector->curl, CURLOPT_NOPROGRESS, 1L);
+    libcurl.multi_remove_handle(multi, connector->curl);
+    return code;
 }
 
 int transfer_perform(struct transfer *transfer, struct connector *connector,
@@ -265,8 +312,7 @@ int transfer_perform(struct transfer *transfer, struct connector *connector,
         return -1;
     if (!set_options(&progress) || !set_login(connector->curl, url))
         return connection_log_fail(log, err, "libcurl cannot be set up for this");
-    CURLcode code = curl_easy_perform(connector->curl);
-    curl_easy_setopt(connector->curl, CURLOPT_NOPROGRESS, 1L);
+    CURLcode code = perform(&progress);
     if (progress.stopped || (code == CURLE_OK && masker_finish(&progress.masker, err) < 0)) {
         connection_log_note(log, "reason", err->message);
         return -1;
@@ -276,8 +322,9 @@ int transfer_perform(struct transfer *transfer, struct connector *connector,
     note_digest(&progress);
 
     const char *next = NULL;
-    if (transfer->redirected && (curl_easy_getinfo(connector->curl, CURLINFO_REDIRECT_URL, &next) ||
-                                 !next || url_parse(next, &transfer->next, err) < 0))
+    if (transfer->redirected &&
+        (libcurl.easy_getinfo(connector->curl, CURLINFO_REDIRECT_URL, &next) || !next ||
+         url_parse(next, &transfer->next, err) < 0))
         return connection_log_fail(log, err, "it redirects to something that is not an HTTP URL");
     return 0;
 }

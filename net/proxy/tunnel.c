@@ -95,8 +95,8 @@ static int write_server(struct tunnel *tunnel)
 {
     struct client *client = tunnel->client;
     size_t sent = 0;
-    CURLcode code = curl_easy_send(tunnel->connector->curl, client->input + client->start,
-                                   client->end - client->start, &sent);
+    CURLcode code = libcurl.easy_send(tunnel->connector->curl, client->input + client->start,
+                                      client->end - client->start, &sent);
     tunnel->log->sent += sent;
     client->start += sent;
     if (code == CURLE_OK || code == CURLE_AGAIN)
@@ -112,8 +112,8 @@ static int read_server(struct tunnel *tunnel)
     if (tunnel->server_ended)
         return tunnel->client_ended ? -1 : 0;
     tunnel->start = tunnel->end = 0;
-    CURLcode code = curl_easy_recv(tunnel->connector->curl, tunnel->output, sizeof tunnel->output,
-                                   &tunnel->end);
+    CURLcode code = libcurl.easy_recv(tunnel->connector->curl, tunnel->output,
+                                      sizeof tunnel->output, &tunnel->end);
     if (code == CURLE_AGAIN)
         return 0;
     if (code != CURLE_OK)
@@ -169,11 +169,11 @@ static int open_tunnel(struct tunnel *tunnel, const struct host *host, struct er
                           err) < 0)
         return -1;
     const char *address = NULL;
-    CURLcode code = curl_easy_setopt(connector->curl, CURLOPT_CONNECT_ONLY, 1L);
-    code = code ?: curl_easy_setopt(connector->curl, CURLOPT_HTTPPROXYTUNNEL, 1L);
-    code = code ?: curl_easy_perform(connector->curl);
-    code = code ?: curl_easy_getinfo(connector->curl, CURLINFO_ACTIVESOCKET, &tunnel->server);
-    code = code ?: curl_easy_getinfo(connector->curl, CURLINFO_PRIMARY_IP, &address);
+    CURLcode code = libcurl.easy_setopt(connector->curl, CURLOPT_CONNECT_ONLY, 1L);
+    code = code ?: libcurl.easy_setopt(connector->curl, CURLOPT_HTTPPROXYTUNNEL, 1L);
+    code = code ?: libcurl.easy_perform(connector->curl);
+    code = code ?: libcurl.easy_getinfo(connector->curl, CURLINFO_ACTIVESOCKET, &tunnel->server);
+    code = code ?: libcurl.easy_getinfo(connector->curl, CURLINFO_PRIMARY_IP, &address);
     if (code != CURLE_OK)
         return connector_explain(connector, code, err);
     connector_note_peer(connector, address);

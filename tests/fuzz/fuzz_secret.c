@@ -142,7 +142,7 @@ static void check_query(const char *given)
     buffer_printf(&expected, "%s", rest);
     CHECK_TEXT(after.target + path_size, buffer_text(&expected));
     if (insertion.inserted)
-        check_masked(&insertion, after.target, encoded.data);
+        check_masked(&insertion, after.target, buffer_text(&encoded));
 }
 
 void fuzz_one(struct cursor input)
