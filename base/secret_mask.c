@@ -37,6 +37,7 @@ void mask_append(const struct buffer *values, struct buffer *to, const char *tex
 void masker_free(struct masker *masker)
 {
     buffer_free(&masker->held);
+    buffer_free(&masker->masked);
 }
 
 /* Tracks the search for one secret in the held bytes. */
@@ -126,12 +127,13 @@ static void mask_held(struct masker *masker, bool at_end, struct buffer *out)
 
 static int flush(struct masker *masker, bool at_end, struct error *err)
 {
-    OWNED_BUFFER out = {0};
+    struct buffer *out = &masker->masked;
+    buffer_truncate(out, 0);
     if (buffer_check(&masker->held, err) < 0)
         return -1;
     if (masker->held.size > 0)
-        mask_held(masker, at_end, &out);
-    return buffer_check(&out, err) < 0 ? -1 : sink_write(&masker->to, out.data, out.size, err);
+        mask_held(masker, at_end, out);
+    return buffer_check(out, err) < 0 ? -1 : sink_write(&masker->to, out->data, out->size, err);
 }
 
 static int write_to_masker(void *context, const void *data, size_t size, struct error *err)

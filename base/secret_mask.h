@@ -29,7 +29,8 @@ struct masker {
      * brace. In this mode no secret may contain a line feed. */
     bool blind;
     struct buffer held;
-    size_t covered; /* A mark has already been written for this many bytes of `held`. */
+    struct buffer masked; /* Each write reuses this memory, which saves page faults. */
+    size_t covered;       /* A mark has already been written for this many bytes of `held`. */
     bool found;
 };
 

@@ -18,6 +18,7 @@ static bool passes(const struct response *response, const struct transfer *trans
 void response_free(struct response *response)
 {
     buffer_free(&response->end);
+    buffer_free(&response->chunk);
 }
 
 /* The part that completes a response waits for response_finish. */
@@ -85,13 +86,14 @@ static int pass_body(void *context, const void *data, size_t size, struct error 
     response->left -= response->has_length ? size : 0;
     if (!response->chunked)
         return send_part(response, data, size, err);
-    OWNED_BUFFER chunk = {0};
-    buffer_printf(&chunk, "%zx\r\n", size);
-    buffer_append(&chunk, data, size);
-    buffer_printf(&chunk, "\r\n");
-    return buffer_check(&chunk, err) < 0
+    struct buffer *chunk = &response->chunk;
+    buffer_truncate(chunk, 0);
+    buffer_printf(chunk, "%zx\r\n", size);
+    buffer_append(chunk, data, size);
+    buffer_printf(chunk, "\r\n");
+    return buffer_check(chunk, err) < 0
                ? -1
-               : client_send(response->client, chunk.data, chunk.size, err);
+               : client_send(response->client, chunk->data, chunk->size, err);
 }
 
 void response_attach(struct response *response, struct transfer *transfer)

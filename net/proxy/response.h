@@ -11,8 +11,9 @@ struct response {
 
     bool chunked;
     bool has_length;
-    uint64_t left;     /* This counts down the body if `has_length` is set. */
-    struct buffer end; /* These bytes complete the response, and have not been sent. */
+    uint64_t left;       /* This counts down the body if `has_length` is set. */
+    struct buffer end;   /* These bytes complete the response, and have not been sent. */
+    struct buffer chunk; /* Each chunk reuses this memory, which saves page faults. */
 };
 
 #define OWNED_RESPONSE OWNED(response_free) struct response
