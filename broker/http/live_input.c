@@ -66,9 +66,8 @@ int live_input_write(struct live_input *input, const struct live_input_piece *pi
     if (piece->terminal.ws_row && input->resize_pipe[1] < 0)
         return error_set(err, ERROR_CONFLICT, "the run has no terminal; start it with terminal");
     /* A size that does not fit is dropped, since so many others are waiting before it. */
-    while (piece->terminal.ws_row &&
-           write(input->resize_pipe[1], &piece->terminal, sizeof piece->terminal) < 0 &&
-           errno == EINTR)
+    struct winsize size = piece->terminal;
+    while (size.ws_row && write(input->resize_pipe[1], &size, sizeof size) < 0 && errno == EINTR)
         ;
     if (piece->terminal.ws_row && piece->bytes.size == 0 && !piece->ends_stdin) {
         *offset = input->offset;
