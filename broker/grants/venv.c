@@ -41,7 +41,7 @@ static void move_along(char path[static PATH_MAX], const char *step)
  * have meant to share. */
 static int add_mount(const char *path, struct buffer *mounts, struct error *err)
 {
-    static const char *const private[] = {".", "~", "~/.local/share"};
+    static const char *const private_folders[] = {".", "~", "~/.local/share"};
     char shown[PATH_MAX];
     if (host_image_exposes(path))
         return 0;
@@ -50,11 +50,10 @@ static int add_mount(const char *path, struct buffer *mounts, struct error *err)
             return 0;
     if (!realpath(path, shown))
         return error_errno(err, errno, "cannot find %s", path);
-    for (size_t i = 0; i < COUNT_OF(private); i++) {
+    for (size_t i = 0; i < COUNT_OF(private_folders); i++) {
         OWNED_BUFFER named = {0};
         char real[PATH_MAX];
-        if (home_expand(
-                &named, private [i], &(struct error) { 0 }) == 0 &&
+        if (home_expand(&named, private_folders[i], &(struct error){0}) == 0 &&
             realpath(named.data, real) && dir_contains(shown, real))
             return error_set(err, ERROR_DENIED,
                              "it would show the code all of %s, which holds %s; keep the "

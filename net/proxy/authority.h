@@ -1,6 +1,6 @@
-/* Is the certificate authority of one run, with which the proxy answers TLS for the hosts that it
- * decrypts. The authority's certificate is limited to those hosts' names. Its private key is made
- * in this process, and never leaves this process's memory. */
+/* Makes the certificate authority of one run, and the certificates that the proxy shows for the
+ * hosts that it decrypts. The authority's certificate is limited to those hosts' names. Its private
+ * key is made in this process, and never leaves this process's memory. */
 #pragma once
 
 #include <openssl/ssl.h>
